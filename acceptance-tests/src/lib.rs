@@ -1,0 +1,1 @@
+//! Runs real Terraform and OpenTofu with the provider against the sandbox.

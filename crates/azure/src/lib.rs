@@ -1,0 +1,1 @@
+//! Azure's clouds, logins and Resource Manager protocol.

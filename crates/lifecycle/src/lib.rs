@@ -1,0 +1,1 @@
+//! Decides the next safe step for a cluster, without I/O.

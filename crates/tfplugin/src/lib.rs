@@ -1,0 +1,1 @@
+//! Serves Terraform's plugin protocol, version 6.

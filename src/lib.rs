@@ -1,0 +1,1 @@
+//! Builds and runs RKE2 clusters on Azure.
