@@ -1,0 +1,42 @@
+CARGO_FLAGS := --workspace --locked
+TOOLS := $(CURDIR)/.tools/bin
+
+# Every shell or Python file of the project, committed or not.
+sources = $(shell find . \( -name target -o -name dist -o -name '.?*' \) -prune -o -name '$(1)' -print)
+SHELL_FILES = .ci/run $(call sources,*.sh)
+PYTHON_FILES = $(call sources,*.py)
+
+# Terraform would otherwise ask HashiCorp for news on every run.
+export CHECKPOINT_DISABLE := 1
+
+.PHONY: build demo test test-scripts lint conformance
+
+build:
+	cargo build $(CARGO_FLAGS)
+
+demo:
+	@scripts/demo.sh
+
+test: test-scripts build
+	scripts/install-tools.sh all
+	cargo test $(CARGO_FLAGS)
+
+test-scripts:
+	mkdir -p target
+	rustc --edition 2024 --test -D warnings scripts/install-tools-test.rs -o target/install-tools-test
+	target/install-tools-test
+
+lint:
+	scripts/install-tools.sh lint terraform
+	cargo fmt --all --check
+	rustfmt --edition 2024 --check scripts/install-tools-test.rs
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	"$(TOOLS)/shellcheck" $(SHELL_FILES)
+	"$(TOOLS)/terraform" fmt -check -diff -recursive examples
+	$(if $(PYTHON_FILES),"$(TOOLS)/ruff" check $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),"$(TOOLS)/mypy" --strict $(PYTHON_FILES))
+
+# AZURE_REFERENCE is a folder with Microsoft's request schemas in schemas/ and recorded traffic in recordings/.
+conformance:
+	$(if $(wildcard $(AZURE_REFERENCE)/recordings),,$(error Set AZURE_REFERENCE to a folder with schemas/ and recordings/))
+	AZURE_REFERENCE="$(abspath $(AZURE_REFERENCE))" cargo test $(CARGO_FLAGS) conformance:: -- --ignored
