@@ -1,0 +1,127 @@
+//! What the planners are told about machines and etcd.
+
+/// Seconds without progress after which something that once worked counts as broken. A reboot takes less.
+pub const GRACE: u64 = 5 * 60;
+
+/// Seconds without progress after which a first boot counts as failed. It outlasts each limit in the boot script, so
+/// that the script's own, better message comes first.
+pub const PATIENCE: u64 = 25 * 60;
+
+/// One scale set instance, with what the cluster knows of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vm {
+    /// The name of its Node.
+    pub name: String,
+    pub zone: Option<String>,
+    pub power: Power,
+    /// It was built from the desired revision.
+    pub current: bool,
+    /// This run made it. If it fails, so would its replacement.
+    pub fresh: bool,
+    pub boot: Boot,
+    /// Its Node, if the cluster was read and has one.
+    pub node: Option<Node>,
+}
+
+/// Azure's view of a VM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    /// Azure is creating, starting, stopping or deleting it.
+    Changing,
+    Running,
+    Stopped,
+    /// Its provisioning failed, or it would not start. It may still be running.
+    Failed,
+}
+
+/// The boot script's own account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Boot {
+    /// It was not asked, or did not answer.
+    Unknown,
+    /// `installed` says that RKE2 and its tokens are on the disk.
+    Running {
+        installed: bool,
+    },
+    Failed {
+        installed: bool,
+    },
+    Done,
+}
+
+impl Boot {
+    pub(crate) fn installed(self) -> bool {
+        matches!(self, Self::Running { installed: true } | Self::Failed { installed: true } | Self::Done)
+    }
+
+    pub(crate) fn failed(self) -> bool {
+        matches!(self, Self::Failed { .. })
+    }
+}
+
+/// Kubernetes' view of a VM.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    /// Ready, initialised by the cloud controller, and through with its boot script.
+    pub ready: bool,
+    /// It has the desired labels and taints.
+    pub labelled: bool,
+    /// One of our drains cordoned it.
+    pub cordoned: bool,
+    pub drained: bool,
+    /// The autoscaler has been told to leave it alone.
+    pub shielded: bool,
+}
+
+/// One member of etcd.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub id: String,
+    /// The name of its Node, whether or not that Node or its VM still exists.
+    pub node: String,
+    pub learner: bool,
+    pub healthy: bool,
+    pub leader: bool,
+}
+
+impl Member {
+    pub(crate) fn votes(&self) -> bool {
+        self.healthy && !self.learner
+    }
+}
+
+/// A founding or a restore, which runs detached on its server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    NotStarted,
+    Running,
+    Failed,
+    Done,
+}
+
+impl Vm {
+    pub fn ready(&self) -> bool {
+        self.power == Power::Running && self.node.is_some_and(|node| node.ready)
+    }
+
+    pub(crate) fn cordoned(&self) -> bool {
+        self.node.is_some_and(|node| node.cordoned)
+    }
+
+    /// Whether pods may be running on it. A stopped VM runs none, whatever its Node says.
+    pub(crate) fn needs_drain(&self) -> bool {
+        self.power != Power::Stopped && self.node.is_some_and(|node| !node.drained)
+    }
+
+    /// For a VM that is not well: whether more waiting is pointless.
+    pub(crate) fn hopeless(&self, waited: u64) -> bool {
+        let first_boot = self.fresh || matches!(self.boot, Boot::Running { .. });
+        self.power == Power::Failed || self.boot.failed() || waited >= if first_boot { PATIENCE } else { GRACE }
+    }
+}
+
+/// The names of the VMs that pass `test`, or `None` if none does.
+pub(crate) fn named<'a>(vms: impl IntoIterator<Item = &'a Vm>, test: impl Fn(&Vm) -> bool) -> Option<Vec<String>> {
+    let names: Vec<_> = vms.into_iter().filter(|vm| test(vm)).map(|vm| vm.name.clone()).collect();
+    (!names.is_empty()).then_some(names)
+}

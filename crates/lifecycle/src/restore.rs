@@ -1,0 +1,82 @@
+//! Brings a cluster back from a snapshot.
+//!
+//! One server of the desired revision checks the snapshot while everything still runs. Only then are the other servers
+//! deleted and that one reset. The ordinary planner grows the cluster again afterwards.
+
+use crate::decision::{Action, Decision, Refusal, Wait, settle, start};
+use crate::observed::{Job, PATIENCE, Power, Vm, named};
+use crate::version::{Rke2Version, check_snapshot};
+
+#[derive(Clone, Debug)]
+pub struct Observed {
+    pub vms: Vec<Vm>,
+    /// The server that the record names, if it still has the disk that it had then, and this restore's job on it.
+    pub restorer: Option<(String, Job)>,
+    /// The server on which this run has checked the snapshot, and the version that the snapshot was taken under.
+    pub fetched: Option<(String, Rke2Version)>,
+    /// Some server answers for a cluster.
+    pub cluster_answers: bool,
+    /// This run has tried to store the present state.
+    pub snapshot_tried: bool,
+    /// This run has told the restorer to restore.
+    pub tried: bool,
+    /// Seconds waited since the last progress.
+    pub waited: u64,
+}
+
+/// The next step towards servers of `version` that hold the snapshot's data.
+pub fn plan(version: Rke2Version, observed: &Observed) -> Decision {
+    let Observed { vms, waited, .. } = observed;
+    if let Some(decision) = settle(vms, *waited) {
+        return decision;
+    }
+    let usable = || vms.iter().filter(|vm| vm.current && vm.power == Power::Running && vm.boot.installed());
+    let recorded = observed.restorer.as_ref().filter(|(name, _)| usable().any(|vm| vm.name == *name));
+    let job = recorded.map_or(Job::NotStarted, |(_, job)| *job);
+    // A server that has the snapshot already saves downloading it again.
+    let fetched_on = |vm: &Vm| observed.fetched.as_ref().is_some_and(|(name, _)| *name == vm.name);
+    let best = usable().min_by_key(|vm| (!fetched_on(vm), !vm.ready())).map(|vm| &vm.name);
+    let Some(name) = recorded.map(|(name, _)| name).or(best).cloned() else {
+        return provide(observed);
+    };
+
+    match job {
+        Job::Done if observed.cluster_answers => return Decision::Act(Action::RecordFormed),
+        Job::Running | Job::Done if *waited >= PATIENCE => return Decision::Refuse(Refusal::RestoreFailed(name)),
+        Job::Running => return Decision::Wait(Wait::Job(name)),
+        Job::Done => return Decision::Wait(Wait::Cluster),
+        Job::Failed if observed.tried => return Decision::Refuse(Refusal::RestoreFailed(name)),
+        Job::Failed | Job::NotStarted => {}
+    }
+    let Some((_, taken_under)) = observed.fetched.as_ref().filter(|(on, _)| *on == name) else {
+        return Decision::Act(Action::Fetch(name));
+    };
+    if let Err(skew) = check_snapshot(*taken_under, version) {
+        return Decision::Refuse(skew.into());
+    }
+    if observed.cluster_answers && !observed.snapshot_tried {
+        return Decision::Act(Action::Snapshot);
+    }
+    if recorded.is_none() {
+        return Decision::Act(Action::RecordRestorer(name));
+    }
+    match named(vms, |vm| vm.name != name) {
+        Some(others) => Decision::Act(Action::Delete(others)),
+        None => Decision::Act(Action::Restore(name)),
+    }
+}
+
+/// Gets a server of the desired revision as far as having RKE2 and the snapshot's token.
+fn provide(observed: &Observed) -> Decision {
+    let current = || observed.vms.iter().filter(|vm| vm.current);
+    if let Some(decision) = start(current()) {
+        return decision;
+    }
+    if let Some(booting) = current().find(|vm| !vm.hopeless(observed.waited)) {
+        return Decision::Wait(Wait::Installed(booting.name.clone()));
+    }
+    match current().find(|vm| vm.fresh) {
+        Some(failed) => Decision::Refuse(Refusal::NodeFailed(failed.name.clone())),
+        None => Decision::Act(Action::Add(1)),
+    }
+}

@@ -1,0 +1,165 @@
+//! Scales, replaces and repairs the servers of a formed cluster, one etcd member at a time.
+
+use crate::decision::{Action, Decision, Refusal, Wait, settle, start, watch};
+use crate::observed::{GRACE, Member, Vm, named};
+use crate::zones;
+
+#[derive(Clone, Debug)]
+pub struct Desired {
+    pub count: usize,
+    pub zones: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub vms: Vec<Vm>,
+    /// `None` if no server could read it, which says nothing of its health.
+    pub cluster: Option<Cluster>,
+    /// Seconds waited since the last progress.
+    pub waited: u64,
+    /// How many servers this run has added.
+    pub added: usize,
+    /// This run has stored a snapshot.
+    pub snapshot_stored: bool,
+    /// The last drain ran out of time.
+    pub drain_blocked: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub members: Vec<Member>,
+    /// Server Nodes whose VM is gone.
+    pub strays: Vec<String>,
+    pub addons_current: bool,
+    pub workloads_current: bool,
+}
+
+impl Cluster {
+    fn member(&self, vm: &Vm) -> Option<&Member> {
+        self.members.iter().find(|member| member.node == vm.name)
+    }
+
+    fn votes(&self, vm: &Vm) -> bool {
+        self.member(vm).is_some_and(Member::votes)
+    }
+}
+
+pub fn plan(desired: &Desired, observed: &Observed) -> Decision {
+    let Observed { vms, waited, .. } = observed;
+    if vms.is_empty() {
+        return Decision::Refuse(Refusal::NoServers);
+    }
+    if let Some(decision) = settle(vms, *waited).or_else(|| start(vms)) {
+        return decision;
+    }
+    let Some(cluster) = &observed.cluster else {
+        return wait_or(*waited, Wait::Cluster, Refusal::Unreadable);
+    };
+    let voters = cluster.members.iter().filter(|member| !member.learner).count();
+    let healthy = cluster.members.iter().filter(|member| member.votes()).count();
+    if healthy <= voters / 2 {
+        return wait_or(*waited, Wait::Cluster, Refusal::NoQuorum { healthy, voters });
+    }
+    clear_remains(observed, cluster)
+        // No node turns Ready without the cloud controller.
+        .or_else(|| (!cluster.addons_current).then_some(Decision::Act(Action::ApplyAddons)))
+        .or_else(|| heal(observed, cluster))
+        // Before any drain, since a manifest may be what relaxes a disruption budget.
+        .or_else(|| (!cluster.workloads_current).then_some(Decision::Act(Action::ApplyWorkloads)))
+        .unwrap_or_else(|| reshape(desired, observed, cluster))
+}
+
+fn wait_or(waited: u64, wait: Wait, refusal: Refusal) -> Decision {
+    if waited < GRACE { Decision::Wait(wait) } else { Decision::Refuse(refusal) }
+}
+
+/// Removes the members, and then the Nodes, of VMs that are gone. Deleting a Node makes RKE2 remove its member too,
+/// unchecked, so the order matters.
+fn clear_remains(observed: &Observed, cluster: &Cluster) -> Option<Decision> {
+    let mut orphans = cluster.members.iter().filter(|member| !observed.vms.iter().any(|vm| vm.name == member.node));
+    // A healthy member has a VM, whatever Azure's list says.
+    if let Some(Member { node, .. }) = orphans.clone().find(|member| member.healthy) {
+        return Some(wait_or(observed.waited, Wait::Azure(node.clone()), Refusal::ForeignMember(node.clone())));
+    }
+    match orphans.next() {
+        Some(orphan) => Some(remove(orphan, observed, cluster)),
+        None => (!cluster.strays.is_empty()).then(|| Decision::Act(Action::DeleteNodes(cluster.strays.clone()))),
+    }
+}
+
+/// Deals with servers that are not well. Once it has nothing to say, every server is a healthy voter.
+fn heal(observed: &Observed, cluster: &Cluster) -> Option<Decision> {
+    let unwell = observed.vms.iter().filter(|vm| !(vm.ready() && cluster.votes(vm)));
+    // A server that is cordoned and out of etcd is in the last step of its retirement, however new it is.
+    if let Some(retired) = unwell.clone().find(|vm| vm.cordoned() && cluster.member(vm).is_none()) {
+        return Some(retire(retired, observed, cluster));
+    }
+    let (hopeless, pending): (Vec<_>, Vec<_>) = unwell.partition(|vm| vm.hopeless(observed.waited));
+    // A dead member goes first: etcd adds none beside it, so it may be what holds up the others.
+    if let Some(dead) = hopeless.iter().find(|vm| !vm.fresh && !cluster.votes(vm)) {
+        return Some(retire(dead, observed, cluster));
+    }
+    if let Some(failed) = hopeless.iter().find(|vm| vm.fresh) {
+        return Some(Decision::Refuse(Refusal::NodeFailed(failed.name.clone())));
+    }
+    watch(&pending)
+}
+
+/// Moves a set of healthy voters one step towards the desired number, revision and spread.
+fn reshape(desired: &Desired, observed: &Observed, cluster: &Cluster) -> Decision {
+    let vms = &observed.vms;
+    let good = vms.iter().filter(|vm| vm.current && vm.ready()).count();
+    let leader = cluster.members.iter().find(|member| member.leader).map(|member| member.node.as_str());
+    // No old server goes until a new one has shown that the revision works.
+    let surplus = vms.len() > desired.count && good > 0;
+    let victim = zones::victims(vms, usize::from(surplus), |vm| (vm.ready(), vm.current), leader).pop();
+
+    let release = named(vms, |vm| vm.cordoned() && victim != Some(vm));
+    if release.is_some() || vms.iter().any(|vm| vm.node.is_some_and(|node| node.ready && !node.labelled)) {
+        return Decision::Act(Action::Mark { shield: false, release: release.unwrap_or_default() });
+    }
+    if good == vms.len() && good < desired.count {
+        return Decision::Act(Action::Add(desired.count - good));
+    }
+    if good == vms.len() && !surplus {
+        if zones::even(vms, &desired.zones) {
+            return Decision::Done;
+        }
+        // A whole roll adds `count`, and as many again mend the worst spread.
+        if observed.added >= 2 * desired.count {
+            return Decision::Refuse(Refusal::UnevenZones);
+        }
+    }
+    if !observed.snapshot_stored {
+        return Decision::Act(Action::Snapshot);
+    }
+    match victim {
+        Some(victim) => retire(victim, observed, cluster),
+        None => Decision::Act(Action::Add(1)),
+    }
+}
+
+/// The next step in taking one server away: its pods, its member, then its VM. A member that does not vote goes
+/// before the pods, so that a disruption budget cannot keep etcd degraded.
+fn retire(vm: &Vm, observed: &Observed, cluster: &Cluster) -> Decision {
+    match cluster.member(vm) {
+        Some(member) if !member.votes() || !vm.needs_drain() => remove(member, observed, cluster),
+        _ if !vm.needs_drain() => Decision::Act(Action::Delete(vec![vm.name.clone()])),
+        _ if observed.drain_blocked => Decision::Refuse(Refusal::ServerDrainBlocked(vm.name.clone())),
+        _ => Decision::Act(Action::Drain { nodes: vec![vm.name.clone()], force: false }),
+    }
+}
+
+/// Removes `member`, which is dead or else one of several voters that are all healthy: either way a quorum remains.
+/// The survivor is the server that will stay longest, so that the leader moves at most once in a roll.
+fn remove(member: &Member, observed: &Observed, cluster: &Cluster) -> Decision {
+    let survivors = observed.vms.iter().filter(|vm| vm.name != member.node && cluster.votes(vm));
+    match survivors.max_by_key(|vm| (vm.ready(), vm.current)) {
+        Some(survivor) => Decision::Act(Action::RemoveMember {
+            id: member.id.clone(),
+            node: member.node.clone(),
+            survivor: survivor.name.clone(),
+        }),
+        None => Decision::Refuse(Refusal::Unreadable),
+    }
+}

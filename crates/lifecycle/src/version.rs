@@ -1,0 +1,125 @@
+//! RKE2's version numbers, and which of them may meet. RKE2 itself prevents neither a skipped minor nor a downgrade.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// How many minor versions a kubelet may be behind the API server, by Kubernetes' skew policy.
+const AGENT_LAG: u32 = 3;
+
+/// `v1.Y.Z[-rcN]+rke2rN`. Unlike in semver, what follows `+` takes part in the order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rke2Version {
+    minor: u32,
+    patch: u32,
+    release: u32,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Stage {
+    Candidate(u32),
+    Final,
+}
+
+impl Rke2Version {
+    /// The Kubernetes minor: 35 for `v1.35.7+rke2r1`.
+    pub fn minor(self) -> u32 {
+        self.minor
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let number = |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse().ok()).flatten();
+        let (kubernetes, release) = text.strip_prefix('v').unwrap_or(text).split_once("+rke2r")?;
+        let (kubernetes, stage) = match kubernetes.split_once("-rc") {
+            Some((kubernetes, candidate)) => (kubernetes, Stage::Candidate(number(candidate)?)),
+            None => (kubernetes, Stage::Final),
+        };
+        let (minor, patch) = kubernetes.strip_prefix("1.")?.split_once('.')?;
+        Some(Self { minor: number(minor)?, patch: number(patch)?, release: number(release)?, stage })
+    }
+}
+
+impl FromStr for Rke2Version {
+    type Err = String;
+
+    /// Also takes any letter case, a missing `v`, and the `+` as download URLs and image tags spell it.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let plain = text.trim().to_ascii_lowercase().replace("%2b", "+").replace("-rke2r", "+rke2r");
+        Self::parse(&plain).ok_or_else(|| {
+            format!("{text:?} is not an RKE2 version. Name one release in full, such as \"v1.35.7+rke2r1\".")
+        })
+    }
+}
+
+impl fmt::Display for Rke2Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v1.{}.{}", self.minor, self.patch)?;
+        if let Stage::Candidate(number) = self.stage {
+            write!(f, "-rc{number}")?;
+        }
+        write!(f, "+rke2r{}", self.release)
+    }
+}
+
+/// Two versions that must not meet.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Skew {
+    #[error(
+        "The nodes run {running}, and {wanted} is older. Kubernetes cannot be downgraded. Keep {running} or a newer \
+         release; to go back, set etcd_snapshot_restore to a snapshot taken under the older version."
+    )]
+    Downgrade { running: Rke2Version, wanted: Rke2Version },
+    #[error(
+        "The servers run {running}, and {wanted} skips a minor version. Upgrade to a v1.{} release first, and apply.",
+        running.minor + 1
+    )]
+    SkippedMinor { running: Rke2Version, wanted: Rke2Version },
+    #[error(
+        "The servers run {servers}, and agents on {agents} would be newer. Upgrade the cluster first, or remove the \
+         pool's own rke2_version."
+    )]
+    AgentsAhead { servers: Rke2Version, agents: Rke2Version },
+    #[error(
+        "Agents on {agents} would be more than {AGENT_LAG} minor versions behind servers on {servers}. Upgrade the \
+         pool to v1.{} or newer first.",
+        servers.minor - AGENT_LAG
+    )]
+    AgentsBehind { servers: Rke2Version, agents: Rke2Version },
+    #[error(
+        "The snapshot was taken under {snapshot}, which {wanted} cannot restore. Set rke2_version to a v1.{} release, \
+         restore, and then upgrade.",
+        snapshot.minor
+    )]
+    Snapshot { snapshot: Rke2Version, wanted: Rke2Version },
+}
+
+/// Whether servers that all ran `running` may move to `wanted`.
+pub fn check_upgrade(running: Rke2Version, wanted: Rke2Version) -> Result<(), Skew> {
+    if wanted < running {
+        Err(Skew::Downgrade { running, wanted })
+    } else if wanted.minor > running.minor + 1 {
+        Err(Skew::SkippedMinor { running, wanted })
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether agents of one version may join servers of another.
+pub fn check_agents(servers: Rke2Version, agents: Rke2Version) -> Result<(), Skew> {
+    if agents > servers {
+        Err(Skew::AgentsAhead { servers, agents })
+    } else if agents.minor + AGENT_LAG < servers.minor {
+        Err(Skew::AgentsBehind { servers, agents })
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether `wanted` can start on a snapshot's data. That is an upgrade like any other, but patches share a format.
+pub fn check_snapshot(snapshot: Rke2Version, wanted: Rke2Version) -> Result<(), Skew> {
+    if (snapshot.minor..=snapshot.minor + 1).contains(&wanted.minor) {
+        Ok(())
+    } else {
+        Err(Skew::Snapshot { snapshot, wanted })
+    }
+}
