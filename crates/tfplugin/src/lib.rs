@@ -1,1 +1,36 @@
 //! Serves Terraform's plugin protocol, version 6.
+//!
+//! A provider describes each of its models as a plain struct that derives [`Object`], implements [`Provider`],
+//! [`Resource`], [`DataSource`] and [`Ephemeral`], and hands them to `Plugin`. This crate validates, plans and
+//! keeps spellings, so that the provider handles only decoded, canonical values.
+
+mod attribute;
+mod codec;
+mod context;
+#[doc(hidden)]
+pub mod derive;
+mod diagnostic;
+mod draft;
+mod markdown;
+mod path;
+mod plan;
+mod provider;
+mod respell;
+mod schema;
+mod validate;
+mod value;
+
+pub use tfplugin_derive::Object;
+pub use tokio_util::sync::CancellationToken;
+
+pub use attribute::{Attribute, Computed, DecodeError, Object};
+pub use codec::json::{from_json, to_json};
+pub use context::{Context, Private};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use draft::Draft;
+pub use markdown::markdown;
+pub use path::Path;
+pub use plan::Plan;
+pub use provider::{DataSource, Ephemeral, Failure, Provider, Resource};
+pub use schema::{Field, Mode, Schema, Schemas, Shape, Type};
+pub use value::{Number, Value};

@@ -1,0 +1,141 @@
+//! Planning a create or an update.
+
+mod propose;
+
+pub(crate) use propose::{apply_defaults, clear_computed};
+
+use crate::respell::respell;
+use crate::{DecodeError, Diagnostic, Diagnostics, Draft, Mode, Object, Path, Type, Value};
+use propose::{Slot, propose};
+
+/// A change in the making, which [`Resource::plan`](crate::Resource::plan) may amend.
+///
+/// Defaults are in place, and computed attributes that are not `stable` are unknown if anything changes. That is
+/// decided again afterwards, for those that the provider has not set.
+pub struct Plan<M> {
+    /// `None` for a create, and for the second half of a replacement.
+    pub prior: Option<M>,
+    pub planned: Draft<M>,
+    /// What the user wrote, with defaults. What is left to the provider is null here.
+    pub config: Draft<M>,
+    prior_value: Value,
+    slots: Vec<Slot>,
+    forced: bool,
+    replace: Vec<Path>,
+    errors: Diagnostics,
+}
+
+/// What Terraform is told.
+pub(crate) struct Planned {
+    pub state: Value,
+    pub replace: Vec<Path>,
+}
+
+impl<M: Object> Plan<M> {
+    pub(crate) fn new(config: Draft<M>, prior_value: Value) -> Result<Self, DecodeError> {
+        let prior = crate::Attribute::decode(&prior_value)?;
+        let mut planned = config.clone();
+        let slots = propose(&config.ty, &mut planned.value, &prior_value);
+        let (replace, errors) = Default::default();
+        let mut plan = Self { prior, planned, config, prior_value, slots, forced: false, replace, errors };
+        plan.settle();
+        Ok(plan)
+    }
+
+    /// Whether applying would do anything. A create does.
+    pub fn changes(&self) -> bool {
+        self.forced || self.intended() != self.prior_value
+    }
+
+    /// Whether the prior object must be destroyed.
+    pub fn replaces(&self) -> bool {
+        !self.replacements().is_empty()
+    }
+
+    /// Blames a replacement on an attribute. Terraform heeds this only if that attribute changes or is unknown.
+    pub fn require_replace(&mut self, path: impl Into<Path>) {
+        self.replace.push(path.into());
+    }
+
+    /// Plans an update although the configuration has not changed, by making the computed attributes that are not
+    /// `stable` unknown.
+    pub fn force_update(&mut self) {
+        self.forced = true;
+        self.settle();
+    }
+
+    /// Refuses the plan, and lets planning go on to find more.
+    pub fn error(&mut self, error: Diagnostic) {
+        self.errors.push(error);
+    }
+
+    /// The plan, and what was given to [`error`](Self::error).
+    pub(crate) fn finish(mut self) -> (Planned, Diagnostics) {
+        self.settle();
+        (Planned { replace: self.replacements(), state: self.planned.value }, self.errors)
+    }
+
+    fn is_edited(&self, slot: &Slot) -> bool {
+        self.planned.edited.iter().any(|path| path.overlaps(&slot.path))
+    }
+
+    /// The plan without the unknowns that merely follow from there being a change.
+    fn intended(&self) -> Value {
+        let mut intended = self.planned.value.clone();
+        for slot in &self.slots {
+            if !self.is_edited(slot) {
+                slot.fill(&mut intended, slot.prior.clone());
+            } else if let Some(value) = slot.value_in(&mut intended) {
+                respell(self.planned.find(&slot.path).0, value, &slot.prior);
+            }
+        }
+        intended
+    }
+
+    fn settle(&mut self) {
+        let mut settled = self.intended();
+        if self.changes() {
+            for slot in self.slots.iter().filter(|slot| !slot.kept && !self.is_edited(slot)) {
+                slot.fill(&mut settled, Value::Unknown);
+            }
+        }
+        self.planned.value = settled;
+    }
+
+    fn replacements(&self) -> Vec<Path> {
+        if self.prior.is_none() {
+            return Vec::new();
+        }
+        let intended = self.intended();
+        let differs = |path: &&Path| {
+            let (ty, _) = self.planned.find(path);
+            !ty.same(path.0.iter().fold(&intended, Value::child), path.0.iter().fold(&self.prior_value, Value::child))
+        };
+        let mut paths = self.replace.iter().filter(differs).cloned().collect();
+        find_forced(&self.planned.ty, &intended, &self.prior_value, &Path::default(), &mut paths);
+        paths
+    }
+}
+
+/// Collects the `force_new` attributes whose meaning changes, or may.
+fn find_forced(ty: &Type, planned: &Value, prior: &Value, path: &Path, found: &mut Vec<Path>) {
+    if !ty.contains(|field| field.force_new) || ty.same(planned, prior) {
+        return;
+    }
+    if *planned == Value::Unknown {
+        return found.push(path.clone());
+    }
+    for field in ty.fields() {
+        let (planned, prior, path) = (field.value_in(planned), field.value_in(prior), path.attribute(field.name));
+        if field.force_new && !field.ty.same(planned, prior) {
+            found.push(path);
+        } else if field.mode != Mode::Computed {
+            // The flags inside an output speak to the resource that takes it as its input.
+            find_forced(&field.ty, planned, prior, &path, found);
+        }
+    }
+    let removed = ty.elements(prior).into_iter().filter(|(step, _)| planned.child(step).is_null());
+    for (step, element) in ty.elements(planned).into_iter().chain(removed) {
+        find_forced(element, planned.child(&step), prior.child(&step), &path.join(step.clone()), found);
+    }
+}
