@@ -1,0 +1,178 @@
+//! Azure Resource Manager, on raw JSON so that a read, a change and a write lose no field.
+
+mod address;
+mod operation;
+
+use std::collections::BTreeSet;
+
+use azure_core::http::{Method, Request};
+use serde_json::Value;
+use url::Url;
+
+use crate::error::Stage;
+use crate::http::Reply;
+use crate::retry::Repeat;
+use crate::{Azure, Error, Result};
+pub use operation::Operation;
+
+/// A request in the making. Every way to send it retries what is safe to retry.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Call {
+    azure: Azure,
+    path: String,
+    query: Vec<(String, String)>,
+    condition: Option<(&'static str, String)>,
+}
+
+impl Azure {
+    /// Addresses a [`crate::ResourceId`], or the path of a collection or an action. The path is not yet encoded.
+    pub fn at(&self, path: impl AsRef<str>) -> Call {
+        Call { azure: self.clone(), path: path.as_ref().to_owned(), query: Vec::new(), condition: None }
+    }
+}
+
+impl Call {
+    /// Adds a parameter. `api-version` replaces the one that the path implies.
+    pub fn query(mut self, key: &str, value: impl AsRef<str>) -> Self {
+        self.query.push((key.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Acts only if the resource still has this ETag. `None` sets no condition.
+    pub fn if_match(mut self, etag: Option<&str>) -> Self {
+        self.condition = etag.map(|etag| ("if-match", etag.to_owned())).or(self.condition);
+        self
+    }
+
+    /// Acts only if the resource does not exist, where the service supports that.
+    pub fn if_none_match(mut self) -> Self {
+        self.condition = Some(("if-none-match", "*".to_owned()));
+        self
+    }
+
+    /// `None` only when Azure says that the resource does not exist.
+    pub async fn get(self) -> Result<Option<Value>> {
+        match self.read(self.url().await?, Repeat::Freely).await {
+            Ok(reply) => object(&reply).map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The items of every page. A missing parent is an error that [`Error::is_not_found`].
+    pub async fn list(self) -> Result<Vec<Value>> {
+        let mut url = self.url().await?;
+        let mut items = Vec::new();
+        let mut visited = BTreeSet::new();
+        while visited.insert(url.clone()) {
+            let reply = self.read(url.clone(), Repeat::Freely).await?;
+            let mut page: Value = reply.json()?;
+            let next = page["nextLink"].as_str().filter(|link| !link.is_empty()).map(str::to_owned);
+            // Lists of images are bare arrays.
+            let Value::Array(values) = page.get_mut("value").map(Value::take).unwrap_or(page) else {
+                return Err(reply.unexpected("the reply is not a list"));
+            };
+            items.extend(values);
+            let Some(next) = next else { return Ok(items) };
+            url = address::link(&reply.subject, &url, &next)?;
+        }
+        Err(Error::invalid(self.subject(Method::Get), "the pages of the list run in a circle"))
+    }
+
+    /// Creates or replaces the resource, waits for the end, and returns the resource as it then is.
+    pub async fn put(self, body: &Value) -> Result<Value> {
+        self.start_put(body).await?.wait().await
+    }
+
+    /// Like [`Self::put`], for the fields in `body` alone.
+    pub async fn patch(self, body: &Value) -> Result<Value> {
+        self.start(Method::Patch, Some(body)).await?.wait().await
+    }
+
+    /// Returns as soon as Azure has accepted the write.
+    pub async fn start_put(self, body: &Value) -> Result<Operation> {
+        self.start(Method::Put, Some(body)).await
+    }
+
+    /// Runs an action to its end and returns its result, if it has one.
+    ///
+    /// The request is not repeated if it may have been carried out. After such an error, look before acting again.
+    pub async fn post(self, body: Option<&Value>) -> Result<Option<Value>> {
+        let result = self.start(Method::Post, body).await?.wait().await?;
+        Ok(Some(result).filter(|result| !result.is_null()))
+    }
+
+    /// Returns when the resource is gone, which it may have been all along.
+    pub async fn delete(self) -> Result<()> {
+        match self.clone().start(Method::Delete, None).await {
+            Ok(operation) => match operation.wait().await {
+                // The record of an operation can vanish with its resource.
+                Err(error) if error.status() == Some(404) => self.get().await?.map_or(Ok(()), |_| Err(error)),
+                outcome => outcome.map(drop),
+            },
+            Err(error) if error.is_not_found() => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn start(self, method: Method, body: Option<&Value>) -> Result<Operation> {
+        let url = self.url().await?;
+        let mut request = Request::new(url.clone(), method);
+        if let Some((header, value)) = &self.condition {
+            request.insert_header(*header, value.clone());
+        }
+        match body {
+            Some(body) => {
+                request.insert_header("content-type", "application/json");
+                request.set_body(body.to_string());
+            }
+            None if method == Method::Post => request.insert_header("content-length", "0"),
+            None => {}
+        }
+        let secrets = body.map(|body| secrets_in(body, false)).unwrap_or_default();
+        let repeat = if method == Method::Post { Repeat::IfNotCarriedOut } else { Repeat::Freely };
+        let reply = self.send(request, repeat).await.map_err(|error| error.without(&secrets))?;
+        Operation::new(self, method, url, &reply, secrets)
+    }
+
+    async fn url(&self) -> Result<Url> {
+        address::url(&self.azure.cloud().await?.arm_url, &self.path, &self.query)
+    }
+
+    async fn read(&self, url: Url, repeat: Repeat) -> Result<Reply> {
+        self.send(Request::new(url, Method::Get), repeat).await
+    }
+
+    async fn send(&self, mut request: Request, repeat: Repeat) -> Result<Reply> {
+        request.insert_header("accept", "application/json");
+        let audience = &self.azure.cloud().await?.arm_audience;
+        self.azure.send(audience, &request, repeat).await.map_err(|error| match error.stage() {
+            Stage::Request if error.status().is_some() => error.during(Stage::Request, self.subject(request.method())),
+            _ => error,
+        })
+    }
+
+    fn subject(&self, method: Method) -> String {
+        format!("{method} {}", self.path)
+    }
+}
+
+fn object(reply: &Reply) -> Result<Value> {
+    Some(reply.json()?).filter(Value::is_object).ok_or_else(|| reply.unexpected("the reply is not a resource"))
+}
+
+/// The texts in a request that no error may repeat: those in the fields that Azure itself never returns.
+fn secrets_in(value: &Value, is_secret: bool) -> Vec<String> {
+    const FIELDS: &[&str] = &["adminPassword", "customData", "protectedSettings", "value"];
+    match value {
+        // Hiding a short value, such as "true", would garble the message.
+        Value::String(text) if is_secret && text.len() >= 8 => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(|item| secrets_in(item, is_secret)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, field)| secrets_in(field, is_secret || FIELDS.contains(&key.as_str())))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
