@@ -1,7 +1,7 @@
 //! Serves Terraform's plugin protocol, version 6.
 //!
 //! A provider describes each of its models as a plain struct that derives [`Object`], implements [`Provider`],
-//! [`Resource`], [`DataSource`] and [`Ephemeral`], and hands them to `Plugin`. This crate validates, plans and
+//! [`Resource`], [`DataSource`] and [`Ephemeral`], and hands them to [`Plugin`]. This crate validates, plans and
 //! keeps spellings, so that the provider handles only decoded, canonical values.
 
 mod attribute;
@@ -11,12 +11,15 @@ mod context;
 pub mod derive;
 mod diagnostic;
 mod draft;
+mod handler;
 mod markdown;
 mod path;
 mod plan;
+mod plugin;
 mod provider;
 mod respell;
 mod schema;
+mod server;
 mod validate;
 mod value;
 
@@ -31,6 +34,8 @@ pub use draft::Draft;
 pub use markdown::markdown;
 pub use path::Path;
 pub use plan::Plan;
+pub use plugin::Plugin;
 pub use provider::{DataSource, Ephemeral, Failure, Provider, Resource};
 pub use schema::{Field, Mode, Schema, Schemas, Shape, Type};
+pub use server::launched_by_terraform;
 pub use value::{Number, Value};
