@@ -6,12 +6,16 @@
 mod arm;
 mod blob;
 mod cloud;
+#[cfg(test)]
+mod conformance;
 mod error;
 mod http;
 mod id;
 mod login;
 mod retry;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod vault;
 
 use std::fmt;

@@ -1,0 +1,8 @@
+mod arm;
+mod data_plane;
+pub(crate) mod fake;
+mod id;
+mod login;
+mod network;
+mod retry;
+mod settings;
