@@ -1,0 +1,70 @@
+//! The static files that run on a VM. `docs/node-protocol.md` says what they do.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+/// A file that cloud-init writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct File {
+    pub path: &'static str,
+    /// In octal, as cloud-init's `permissions` takes it.
+    pub mode: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! files {
+    ($folder:literal, $mode:literal: $($name:literal),+) => {
+        &[$(File { path: concat!($folder, $name), mode: $mode, text: include_str!(concat!("scripts/", $name)) }),+]
+    };
+}
+
+const BOOT: &[File] =
+    files!("/var/lib/rke2-azure/", "0700": "boot.sh", "prepare.sh", "install.sh", "step.sh", "steps.py");
+const BOOT_UNITS: &[File] = files!("/etc/systemd/system/", "0644": "rke2-azure-boot.service");
+const SERVER_UNITS: &[File] =
+    files!("/etc/systemd/system/", "0644": "rke2-azure-snapshots.service", "rke2-azure-snapshots.timer");
+
+/// Modules that both the boot and the verbs import. A command brings its own copy, never using the disk's.
+const MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "host.py", "cloud.py", "kube.py");
+const SERVER_MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "snapshots.py", "deferred.py");
+const VERBS: &[File] = files!(
+    "", "0600": "ctl.py", "answers.py", "drain.py", "etcd.py", "jobs.py", "manifests.py", "nodes.py", "status.py"
+);
+
+/// cloud-init's `runcmd`. It does not wait for the boot, which may last until the provider founds the cluster.
+pub const RUNCMD: &[&[&str]] = &[
+    &["systemctl", "daemon-reload"],
+    &["systemctl", "enable", "rke2-azure-boot.service"],
+    &["systemctl", "start", "--no-block", "rke2-azure-boot.service"],
+];
+
+/// The script of every Run Command.
+pub const CTL: &str = include_str!("scripts/ctl.sh");
+
+/// The scripts and units that go in a node's custom data.
+pub fn boot_files(server: bool) -> Vec<File> {
+    let mut files = [BOOT, MODULES, BOOT_UNITS].concat();
+    if server {
+        files.extend([SERVER_MODULES, SERVER_UNITS].concat());
+    }
+    files
+}
+
+/// The value of `RKE2_HELPER`: a JSON object of Python modules by file name, gzipped, in base64.
+pub fn ctl_helper() -> String {
+    let modules: BTreeMap<_, _> = (VERBS.iter().chain(MODULES).chain(SERVER_MODULES))
+        .map(|file| (file.path.rsplit_once('/').map_or(file.path, |(_, name)| name), file.text))
+        .collect();
+    pack(&serde_json::json!(modules).to_string())
+}
+
+fn pack(text: &str) -> String {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+    let packed = gzip.write_all(text.as_bytes()).and_then(|()| gzip.finish());
+    STANDARD.encode(packed.expect("writing to memory cannot fail"))
+}

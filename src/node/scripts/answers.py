@@ -1,0 +1,45 @@
+"""Makes an answer fit Azure's 4 KB of output, with no secret in it."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any, List
+
+import host
+from host import Json
+
+LIMIT = 4000
+PROSE = ("message", "cluster_error", "snapshot_error")
+# RKE2's tokens, JSON web tokens, and what follows the head of a PEM key or a kubeconfig's key field.
+SECRET_SHAPES = r"K10[0-9a-f]{64}::\S+|eyJ[\w-]+\.[\w.-]+|-----BEGIN [A-Z ]*PRIVATE KEY[^-]*-----[^-]*|key-data: \S+"
+
+
+def known_secrets() -> List[str]:
+    secrets = [host.read(host.CONFIG / file).strip().rpartition(":")[2] for file in ("token", "agent-token")]
+    # A hook may have put YAML of its own there.
+    with suppress(ValueError, KeyError):
+        configs = json.loads(host.read(host.CONFIG / "registries.yaml"))["configs"]
+        secrets += [config["auth"]["password"] for config in configs.values()]
+    return sorted(filter(None, secrets), key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    """Hooks and RKE2 may log anything."""
+    return re.sub("|".join([SECRET_SHAPES, *map(re.escape, known_secrets())]), "[redacted]", text)
+
+
+def shortened(value: Any, length: int, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: shortened(field, length, name) for name, field in value.items()}
+    if key in PROSE and value is not None:
+        return redact(value)[:length]
+    # The provider asks again once it has removed those that it was told of.
+    return value[: length // 5] if key == "strays" else value
+
+
+def render(answer: Json) -> str:
+    for length in (1500, 600, 200, 60, 10):
+        line = json.dumps(dict(shortened(answer, length), format=host.FORMAT), separators=(",", ":"))
+        if len(line) + 1 < LIMIT:
+            return line
+    return render({"result": "failed", "message": f"the answer would take {len(line)} bytes, and Azure keeps {LIMIT}"})

@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# The `install` phase of boot.sh: RKE2 from its release tarball, with nothing unpacked before it is verified.
+
+readonly DOWNLOADS=$STATE/downloads
+
+install_rke2() {
+  local prefix=/usr/local
+  case $(uname -m) in
+    x86_64) ARCH=amd64 ;;
+    aarch64) ARCH=arm64 ;;
+    *) fail "RKE2 has no release for $(uname -m): choose an amd64 or arm64 size" ;;
+  esac
+  rm -rf "$DOWNLOADS"
+  mkdir "$DOWNLOADS"
+  download_verified "rke2.linux-$ARCH.tar.gz"
+  [[ -z $ARTIFACT_URL || -n $SYSTEM_REGISTRY ]] || stage_images
+  [[ $SELINUX != true ]] || install_selinux_policy
+
+  # A separate /usr/local may be mounted too late for systemd, or without the right to execute.
+  if mountpoint -q "$prefix" || [[ ! -w $prefix ]]; then
+    prefix=/opt/rke2
+  fi
+  mkdir -p "$prefix" "$DROP_INS"
+  tar --extract --gzip --no-same-owner --file "$DOWNLOADS/rke2.linux-$ARCH.tar.gz" --directory "$prefix"
+  sed "s|/usr/local|$prefix|" "$prefix/lib/systemd/system/rke2-$ROLE.service" >"/etc/systemd/system/rke2-$ROLE.service"
+  if [[ $SELINUX == true ]]; then
+    restorecon -R -i "$prefix/bin" "/etc/systemd/system/rke2-$ROLE.service" "$DATA"
+    # The cloud controller and the disk driver read azure.json from their containers.
+    chcon -R -t container_file_t /etc/kubernetes
+  fi
+  systemctl daemon-reload
+  step register
+  rm -rf "$DOWNLOADS"
+}
+
+download() {
+  local url=${ARTIFACT_URL:-https://github.com/rancher/rke2/releases/download}/${VERSION/+/%2B}/$1 error
+  error=$(curl --fail --silent --show-error --location --globoff --connect-timeout 10 --speed-limit 1024 \
+    --speed-time 60 --retry 10 --retry-delay 2 --retry-connrefused --output "$DOWNLOADS/$1" "$url" 2>&1) ||
+    fail "could not download $url (${error##*$'\n'}): check rke2_version, and that the subnet has a way out"
+}
+
+# A checksum that the user pinned wins over the release's own list.
+download_verified() {
+  local expected=${CHECKSUMS[$1]:-} list=sha256sum-$ARCH.txt actual sum name
+  if [[ -z $expected ]]; then
+    [[ -e $DOWNLOADS/$list ]] || download "$list"
+    while read -r sum name _ || [[ -n $sum ]]; do
+      [[ $name != "$1" ]] || expected=$sum
+    done < <(tr '*\r' '  ' <"$DOWNLOADS/$list")
+    [[ -n $expected ]] || fail "$list of $VERSION has no checksum for $1"
+  fi
+  download "$1"
+  actual=$(sha256sum <"$DOWNLOADS/$1")
+  [[ ${actual%% *} == "${expected,,}" ]] ||
+    fail "$1 has the checksum ${actual%% *}, not $expected: check the mirror and airgap.checksums"
+}
+
+stage_images() {
+  local set
+  mkdir -p "$DATA/agent/images"
+  for set in core "$CNI"; do
+    [[ $set != none ]] || continue
+    download_verified "rke2-images-$set.linux-$ARCH.tar.zst"
+    mv "$DOWNLOADS/rke2-images-$set.linux-$ARCH.tar.zst" "$DATA/agent/images/"
+  done
+}
+
+# Without the internet, the package must be in the image or in the host's own repositories.
+install_selinux_policy() {
+  local repositories flavour installer major
+  case $FAMILY in
+    rhel)
+      major=$(sed -n 's/^VERSION_ID="\?\([0-9]*\).*/\1/p' /etc/os-release)
+      repositories=/etc/yum.repos.d flavour=centos/$major installer=(dnf install -y)
+      ;;
+    suse)
+      repositories=/etc/zypp/repos.d flavour=slemicro
+      installer=(zypper --non-interactive --gpg-auto-import-keys install)
+      # The policy's install script keeps its notes here.
+      mkdir -p /var/lib/rpm-state
+      ;;
+    *) fail "selinux needs an image of the RHEL or SLES family" ;;
+  esac
+  ! rpm -q --quiet rke2-selinux || return 0
+  if [[ -z $ARTIFACT_URL ]]; then
+    mkdir -p "$repositories"
+    printf '%s\n' '[rancher-rke2-common]' 'name=Rancher RKE2 common' enabled=1 gpgcheck=1 repo_gpgcheck=1 \
+      "baseurl=https://rpm.rancher.io/rke2/stable/common/$flavour/noarch" \
+      gpgkey=https://rpm.rancher.io/public.key >"$repositories/rancher-rke2-common.repo"
+  fi
+  "${installer[@]}" rke2-selinux ||
+    fail "could not install rke2-selinux: put it in the image, or install it in pre_userdata"
+}

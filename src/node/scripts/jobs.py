@@ -1,0 +1,212 @@
+"""Founding and restoring. Both run as a systemd unit of their own, since deleting a Run Command kills it."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator, Optional
+from urllib.parse import quote
+
+import cloud
+import host
+import kube
+import nodes
+import snapshots
+from host import STATE, Failure, Json, Refusal
+
+RECORD = STATE / "job.json"
+JOIN = host.CONFIG / "config.yaml.d/20-join.yaml"
+JOIN_ASIDE = STATE / JOIN.name
+FETCHED = STATE / "snapshot.db"
+FETCHED_RECORD = STATE / "snapshot.json"
+RESET_LOG = STATE / "reset.log"
+BOOT_UNIT = "rke2-azure-boot.service"
+# How long a job may take to get hold of its lock.
+LAUNCHING = 60
+
+
+def current() -> Optional[Json]:
+    """The last job. One that neither holds the lock nor is about to has died, as in a reboot."""
+    with open(STATE / "job.lock", "a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            alive = False
+        except BlockingIOError:
+            alive = True
+        job = host.load(RECORD)
+    if not job:
+        return None
+    if job["state"] == "running" and not alive and time.time() - job["launched"] > LAUNCHING:
+        job.update(state="failed", message="the job was interrupted")
+    return {key: job[key] for key in ("id", "state", "message")}
+
+
+def is_running() -> bool:
+    return (current() or {}).get("state") == "running"
+
+
+def launch(job_id: str, *arguments: str) -> None:
+    """The job runs from a copy of this helper, which is removed when the command ends."""
+    code = STATE / "job"
+    shutil.rmtree(code, ignore_errors=True)
+    shutil.copytree(Path(__file__).parent, code)
+    host.store(RECORD, id=job_id, state="running", message="", launched=time.time())
+    # As for RKE2's own unit: containers that a reset started must outlive the job.
+    options = ("--quiet", "--collect", f"--unit=rke2-azure-job-{uuid.uuid4().hex[:8]}", "--property=KillMode=process")
+    try:
+        host.run("systemd-run", *options, sys.executable, "-BEs", str(code / "jobs.py"), *arguments)
+    except Failure as failure:
+        host.store(RECORD, id=job_id, state="failed", message=str(failure))
+        raise
+
+
+def request_founding(request: Json) -> Json:
+    with host.locked("launch.lock"):
+        if not (is_running() or host.has_etcd_data()):
+            if (STATE / "done/join").exists() or cloud.cluster_answers():
+                raise Refusal(f"a cluster has answered at {host.settings()['server_url']}, so none is founded")
+            launch(request["id"], "found")
+    return {}
+
+
+def request_restore(request: Json) -> Json:
+    with host.locked("launch.lock"):
+        job = current()
+        if job is None or job["id"] != request["id"] or job["state"] == "failed":
+            refuse_beside_job()
+            launch(request["id"], "restore", request["name"])
+    return {}
+
+
+def request_fetch(request: Json) -> Json:
+    if host.load(FETCHED_RECORD).get("name") != request["name"]:
+        refuse_beside_job()
+    return {"rke2_version": fetch(request["name"])}
+
+
+def request_restart(_: Json) -> Json:
+    refuse_beside_job()
+    host.run("systemctl", "stop", BOOT_UNIT)
+    # A node that has not joined yet has nothing to restart: its boot starts RKE2 once a cluster answers.
+    if (STATE / "done/join").exists():
+        rewind_boot()
+        host.run("systemctl", "restart", "--no-block", host.rke2_unit())
+    host.run("systemctl", "start", "--no-block", BOOT_UNIT)
+    return {}
+
+
+def refuse_beside_job() -> None:
+    if is_running():
+        raise Refusal("a found or restore job is running on this server")
+
+
+def rewind_boot() -> None:
+    """Makes the stopped boot wait for the Node and claim it again. Hooks that have succeeded do not repeat."""
+    host.remove(STATE / "done/start", STATE / "done/finish", STATE / "message")
+    host.store(STATE / "boot.json", state="running", phase="start")
+    host.register()
+
+
+def fetch(name: str) -> str:
+    """Leaves the verified snapshot at FETCHED, and returns the RKE2 version that took it."""
+    with host.locked("fetch.lock"):
+        known = host.load(FETCHED_RECORD)
+        if known.get("name") == name and FETCHED.exists() and snapshots.sha256(FETCHED) == known["sha256"]:
+            return str(known["rke2_version"])
+        host.remove(FETCHED_RECORD)
+        try:
+            options = ["--dump-header", "-", "--output", str(FETCHED)]
+            reply = snapshots.call(f"read {name}", "/" + quote(name), options, patience=cloud.ROLE_DELAY)
+            lines = re.findall(r"^x-ms-meta-(\w+): *(\S*)", snapshots.found(reply, f"snapshot {name}"), re.I | re.M)
+            metadata = host.known_format({key.lower(): value for key, value in lines}, f"the snapshot {name}")
+            # curl has compared the size with Content-Length.
+            checksum = snapshots.sha256(FETCHED)
+            if checksum != metadata.get("sha256"):
+                raise Failure(
+                    f"the snapshot {name} is truncated or damaged: its {FETCHED.stat().st_size} bytes have the "
+                    f"checksum {checksum}, not {metadata.get('sha256')}. Choose another"
+                )
+        except Failure:
+            host.remove(FETCHED)
+            raise
+        host.store(FETCHED_RECORD, name=name, sha256=checksum, rke2_version=metadata["rke2_version"])
+        return str(metadata["rke2_version"])
+
+
+@contextmanager
+def without_server() -> Iterator[None]:
+    """Should the job die here, boot.sh puts the file back before it starts RKE2."""
+    if JOIN.exists():
+        shutil.move(str(JOIN), str(JOIN_ASIDE))
+    try:
+        yield
+    finally:
+        shutil.move(str(JOIN_ASIDE), str(JOIN))
+
+
+def start_alone() -> None:
+    host.run("systemctl", "restart", "--no-block", host.rke2_unit())
+    kube.await_object(kube.SYSTEM)
+
+
+def found() -> None:
+    authorities = host.known_format(json.loads(cloud.read_secret(cloud.secret_url("authorities"))), "the CAs' secret")
+    for file in ("server-ca.crt", "server-ca.key", "client-ca.crt", "client-ca.key"):
+        host.write(host.DATA / "server/tls" / file, authorities[file])
+    with without_server():
+        start_alone()
+
+
+def restore(name: str) -> None:
+    fetch(name)
+    host.run("systemctl", "stop", BOOT_UNIT)
+    try:
+        host.run("systemctl", "stop", host.rke2_unit(), timeout=600)
+        rewind_boot()
+        with without_server():
+            reset()
+            start_alone()
+        # The snapshot may know this name from another disk. RKE2 stores this disk's password in its place.
+        with kube.connect() as api:
+            nodes.forget_password(api, host.node_name())
+        host.remove(FETCHED_RECORD, FETCHED)
+    finally:
+        # It waits for this job's lock before it touches RKE2.
+        host.run("systemctl", "start", "--no-block", BOOT_UNIT)
+
+
+def reset() -> None:
+    # RKE2 leaves this flag to refuse a second reset in a row, which is just what a repeated restore is.
+    host.remove(host.DATA / "server/db/reset-flag")
+    command = [host.rke2_program(), "server", "--cluster-reset", f"--cluster-reset-restore-path={FETCHED}"]
+    environment = dict(os.environ, HOME="/root", **host.proxy_variables())
+    # A file, since the containers that it starts would hold a pipe open.
+    with open(RESET_LOG, "wb") as log:
+        status = subprocess.call(command, stdout=log, stderr=log, env=environment, timeout=3600)
+    if status != 0:
+        raise Failure(f"rke2 --cluster-reset exited with status {status}: {host.last_line(host.read(RESET_LOG))}")
+
+
+def main() -> None:
+    with host.locked("job.lock"):
+        job_id = host.load(RECORD)["id"]
+        try:
+            if sys.argv[1] == "found":
+                found()
+            else:
+                restore(sys.argv[2])
+        except Exception as error:
+            host.store(RECORD, id=job_id, state="failed", message=host.describe(error))
+            raise
+        host.store(RECORD, id=job_id, state="done", message="")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+"""etcd snapshots in Blob Storage. curl streams them from and to the disk."""
+
+import calendar
+import hashlib
+import re
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Dict, Iterator, Sequence
+from urllib.parse import quote, urlencode
+from xml.etree import ElementTree
+
+import cloud
+import host
+import kube
+from host import Failure
+
+FOLDER = host.DATA / "server/db/snapshots"
+ON_DEMAND = "rke2-azure"
+STAMP = "%Y%m%dT%H%M%SZ"
+# How long each server leaves a scheduled snapshot to the one before it.
+TURN = 300
+# How far apart two servers' snapshots of the same schedule can be.
+SKEW = 30
+
+
+def call(
+    what: str, target: str, options: Sequence[str] = (), headers: Sequence[str] = (), patience: float = 60
+) -> cloud.Reply:
+    store = host.settings()["snapshots"]
+    url, headers = store["container_url"].rstrip("/") + target, ["x-ms-version: 2021-08-06", *headers]
+
+    def request() -> cloud.Reply:
+        date = time.strftime("x-ms-date: %a, %d %b %Y %H:%M:%S GMT", time.gmtime())
+        return cloud.as_identity(store["audience"], url, options, [date, *headers])
+
+    return cloud.persist(f"{what} in {store['container_url']}", patience, request)
+
+
+def found(reply: cloud.Reply, what: str) -> str:
+    if not reply.ok:
+        raise Failure(f"{host.settings()['snapshots']['container_url']} has no {what} ({reply.problem()})")
+    return reply.text
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def stored() -> Dict[str, str]:
+    """The reason of each of this incarnation's snapshots, by name. Other blobs are not ours to count or prune."""
+    prefix, marker, reasons = host.settings()["incarnation"] + "/", "", {}
+    while True:
+        query = {"restype": "container", "comp": "list", "include": "metadata", "prefix": prefix}
+        query.update({"marker": marker} if marker else {})
+        text = found(call("list the snapshots", "?" + urlencode(query)), "container")
+        page = ElementTree.fromstring(text.encode())
+        for blob in page.iter("Blob"):
+            name = blob.findtext("Name", "")
+            if re.fullmatch(re.escape(prefix) + r"\d{8}T\d{6}Z-[^/]+", name):
+                reasons[name] = blob.findtext("Metadata/reason", "")
+        marker = page.findtext("NextMarker", "")
+        if not marker:
+            return reasons
+
+
+def local() -> Dict[Path, int]:
+    """When each finished snapshot on the disk was taken. RKE2 ends their names with the Unix time."""
+    return {path: int(path.name.rpartition("-")[2]) for path in FOLDER.glob("*") if re.search(r"-\d+$", path.name)}
+
+
+def is_on_demand(path: Path) -> bool:
+    return path.name.startswith(ON_DEMAND + "-")
+
+
+def upload(path: Path, taken: int, reason: str) -> str:
+    name = f"{host.settings()['incarnation']}/{time.strftime(STAMP, time.gmtime(taken))}-{host.node_name()}"
+    metadata = {
+        "format": host.FORMAT,
+        "sha256": sha256(path),
+        "rke2_version": host.settings()["rke2_version"],
+        "reason": quote(reason, safe=" "),
+    }
+    headers = ["x-ms-blob-type: BlockBlob"] + [f"x-ms-meta-{key}: {value}" for key, value in metadata.items()]
+    found(call(f"store {name}", "/" + quote(name), ["--upload-file", str(path)], headers), "container")
+    return name
+
+
+def prune(newest: str) -> None:
+    """`newest` stays even if a wrong clock has named others later."""
+    others = sorted(set(stored()) - {newest}, reverse=True)
+    for name in others[max(host.settings()["snapshots"]["retention"] - 1, 0) :]:
+        call(f"prune {name}", "/" + quote(name), ["--request", "DELETE"])
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Keeps the outcome on this server's Node, where `status` on any server finds it."""
+    error = None
+    try:
+        yield
+    except (Failure, OSError) as failure:
+        error = f"{time.strftime(STAMP, time.gmtime())} {host.node_name()}: {failure}"
+        raise
+    finally:
+        with suppress(Failure), kube.connect() as api:
+            api.annotate(host.node_name(), {kube.SNAPSHOT_ERROR: error})
+
+
+def save(reason: str) -> str:
+    """Takes a snapshot now, and returns its name once it is stored."""
+    with host.locked("snapshot.lock"):
+        host.remove(*filter(is_on_demand, local()))
+        host.run(host.rke2_program(), "etcd-snapshot", "save", "--name", ON_DEMAND, timeout=600)
+        saved = [(path, taken) for path, taken in local().items() if is_on_demand(path)]
+        if not saved:
+            raise Failure(f"RKE2 wrote no snapshot to {FOLDER}: see the log of {host.rke2_unit()}")
+        name = None
+        try:
+            with reported():
+                name = upload(*saved[0], reason)
+                host.remove(saved[0][0])
+                # The snapshot that is about to be restored may be the oldest.
+                if reason != "restore":
+                    prune(name)
+        except Failure:
+            if name is None:
+                raise
+        return name
+
+
+def place_in_line() -> int:
+    """Among the servers, by name. A server that cannot tell goes first: a second copy does no harm."""
+    with suppress(Failure), kube.connect() as api:
+        servers = api.get(kube.NODES + "?labelSelector=node-role.kubernetes.io/control-plane", timeout=10)["items"]
+        return sum(server["metadata"]["name"] < host.node_name() for server in servers)
+    return 0
+
+
+def upload_scheduled() -> None:
+    """Every server takes each scheduled snapshot. The first in line uploads it, and the others stand in."""
+    progress = host.STATE / "uploaded.json"
+    handled = host.load(progress).get("taken", 0)
+    fresh = [(taken, path) for path, taken in local().items() if taken > handled and not is_on_demand(path)]
+    if not fresh:
+        return
+    cutoff = time.time() + SKEW - TURN * place_in_line()
+    due = [snapshot for snapshot in fresh if snapshot[0] <= cutoff]
+    if not due:
+        return
+    taken, path = max(due)
+    with host.locked("snapshot.lock"), reported():
+        scheduled = [name for name, reason in stored().items() if reason == "scheduled"]
+        copies = [name for name in scheduled if abs(taken_at(name) - taken) < SKEW]
+        prune(copies[0] if copies else upload(path, taken, "scheduled"))
+        host.store(progress, taken=taken)
+
+
+def taken_at(name: str) -> int:
+    return calendar.timegm(time.strptime(name.partition("/")[2].partition("-")[0], STAMP))

@@ -1,0 +1,169 @@
+"""The verbs that only look: `status`, `wait` and `diagnose`."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Set
+
+import deferred
+import drain
+import host
+import jobs
+import kube
+import manifests
+import nodes
+from answers import redact
+from etcd import Etcd
+from host import STATE, Failure, Json
+from kube import Api, annotations
+
+EXISTS, READY, CURRENT, LABELLED, CORDONED, DRAINED, SHIELDED, LEFTOVER = (1 << bit for bit in range(8))
+UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+BOOT_LOG = Path("/var/log/rke2-azure.log")
+MOST_STRAYS = 40
+
+
+class Booting(Exception):
+    """It is too early for this verb."""
+
+
+def nonce() -> str:
+    value = host.read(STATE / "nonce").strip()
+    if not value:
+        raise Booting()
+    return value
+
+
+def is_installed() -> bool:
+    return (STATE / "done/install").exists()
+
+
+def boot() -> Json:
+    record = host.load(STATE / "boot.json")
+    return {"state": record["state"], "phase": record["phase"]}
+
+
+def cluster_uid(api: Api) -> str:
+    return str(api.get(kube.SYSTEM, timeout=10)["metadata"]["uid"])
+
+
+def flags(node: Json, vm_id: str, group: Json, occupied: Set[str]) -> int:
+    booted = annotations(node).get(kube.BOOTED)
+    ours = booted is not None and booted.startswith(vm_id.lower())
+    initialized = all(taint["key"] != UNINITIALIZED for taint in node["spec"].get("taints") or [])
+    revision = (node["metadata"].get("labels") or {}).get("rke2-azure/revision")
+    bits = {
+        EXISTS: True,
+        READY: ours and nodes.is_ready(node) and node["spec"].get("providerID") and initialized,
+        CURRENT: revision is not None and revision == group.get("revision"),
+        LABELLED: not nodes.label_changes(node, group.get("labels") or {})
+        and nodes.changed_taints(node, group.get("taints") or []) is None,
+        CORDONED: nodes.is_cordoned(node) and nodes.CORDONED in annotations(node),
+        DRAINED: nodes.is_cordoned(node) and nodes.name(node) not in occupied,
+        SHIELDED: nodes.SHIELDED in annotations(node),
+        LEFTOVER: booted is not None and not ours,
+    }
+    return sum(bit for bit, holds in bits.items() if holds)
+
+
+def read_cluster(group: Json) -> Json:
+    with kube.connect() as api:
+        uid = cluster_uid(api)
+        members = Etcd().members()
+        everyone = nodes.list_all(api)
+        present = nodes.group(everyone, group["prefix"]) if group else {}
+        listed = [entry.partition(":")[::2] for entry in group.get("nodes") or []]
+        suffixes = {suffix for suffix, _ in listed}
+        cordoned = [node for suffix, node in present.items() if suffix in suffixes and nodes.is_cordoned(node)]
+        occupied = {pod["spec"]["nodeName"] for pod in drain.pods_to_evict(api, cordoned)}
+        names = [nodes.name(node) for node in everyone]
+        digests = {name: manifests.applied_digest(api, name, names) for name in deferred.SETS}
+    bits = [flags(present[suffix], vm_id, group, occupied) if suffix in present else 0 for suffix, vm_id in listed]
+    # Each starts with its time.
+    errors = [annotations(node).get(kube.SNAPSHOT_ERROR, "") for node in everyone]
+    return {
+        "uid": uid,
+        "flags": bytes(bits).hex(),
+        "strays": sorted(set(present) - suffixes)[:MOST_STRAYS],
+        "members": members,
+        "applied": {name: digest for name, digest in digests.items() if digest is not None},
+        "snapshot_error": max(errors, default="") or None,
+    }
+
+
+def read_node() -> Json:
+    return {"nonce": nonce(), "waited": 0, "boot": boot(), "etcd_data": host.has_etcd_data(), "job": jobs.current()}
+
+
+def status(request: Json) -> Json:
+    answer = dict(read_node(), cluster=None, cluster_error=None)
+    try:
+        if not host.is_server():
+            raise Failure("this node is an agent")
+        answer["cluster"] = read_cluster(request.get("group") or {})
+    except Failure as failure:
+        answer["cluster_error"] = str(failure)
+    return answer
+
+
+def is_ready(answer: Json, group: Json) -> bool:
+    cluster = answer["cluster"]
+    if cluster is None or not all(bits & READY for bits in bytes.fromhex(cluster["flags"])):
+        return False
+    if not (group and nodes.in_group(host.node_name(), group["prefix"])):
+        return True
+    voters = {member["node"] for member in cluster["members"] if member["healthy"] and not member["learner"]}
+    return all(group["prefix"].lower() + entry[:6] in voters for entry in group["nodes"])
+
+
+def holds_here(until: str) -> bool:
+    """For the conditions that need no look at the cluster."""
+    node = read_node()
+    state, job = node["boot"]["state"], (node["job"] or {}).get("state")
+    before_join = node["boot"]["phase"] in ("prepare", "pre_userdata", "secrets", "install")
+    conditions = {
+        "installed": not before_join or state == "failed",
+        "booted": state != "running" or job == "failed",
+        "job": job != "running",
+    }
+    return bool(conditions[until])
+
+
+def wait(request: Json) -> Json:
+    started = time.monotonic()
+    while True:
+        looked = time.monotonic()
+        over = looked - started >= request["timeout"]
+        try:
+            if request["until"] == "ready":
+                answer = status(request)
+                if over or is_ready(answer, request.get("group") or {}):
+                    break
+            elif over or holds_here(request["until"]):
+                answer = status(request)
+                break
+        except Booting:
+            if over:
+                raise
+        # Looking at a large cluster takes long, and should not keep its server busy.
+        time.sleep(min(max(1, time.monotonic() - looked), 10))
+    return dict(answer, waited=int(time.monotonic() - started))
+
+
+def tail(text: str, size: int) -> str:
+    """The last whole lines that take at most `size` bytes of JSON, each cut to a length that can be read."""
+    lines = [line[:400] for line in text.splitlines()[-30:]]
+    while len(json.dumps("\n".join(lines))) > size:
+        del lines[0]
+    return "\n".join(lines)
+
+
+def diagnose(_: Json) -> Json:
+    nonce()
+    journal = ""
+    with suppress(Failure):
+        journal = host.run("journalctl", f"--unit={host.rke2_unit()}", "--lines=30", "--output=cat", "--no-pager")
+    logs = [host.run("tail", "--bytes=65536", str(BOOT_LOG)), journal]
+    log = "\n".join(tail(redact(text), 1500) for text in logs).strip()
+    return {"boot": dict(boot(), message=host.read(STATE / "message")), "log": log}
