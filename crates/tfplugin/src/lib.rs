@@ -4,6 +4,10 @@
 //! [`Resource`], [`DataSource`] and [`Ephemeral`], and hands them to [`Plugin`]. This crate validates, plans and
 //! keeps spellings, so that the provider handles only decoded, canonical values.
 
+// The derive names this crate by its full path.
+#[cfg(test)]
+extern crate self as tfplugin;
+
 mod attribute;
 mod codec;
 mod context;
@@ -20,6 +24,8 @@ mod provider;
 mod respell;
 mod schema;
 mod server;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod value;
 

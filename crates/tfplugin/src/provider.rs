@@ -37,7 +37,8 @@ pub trait Resource: 'static {
         async { Ok(()) }
     }
 
-    /// May refuse a destroy. Terraform does not ask when it replaces a resource.
+    /// May refuse a destroy. For a replacement Terraform does not ask, except under `create_before_destroy`, and then
+    /// only during the apply, once the new resource exists.
     fn plan_destroy(
         _context: &Context<Self::Client>,
         _prior: &Self::Model,

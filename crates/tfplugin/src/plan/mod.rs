@@ -4,9 +4,9 @@ mod propose;
 
 pub(crate) use propose::{apply_defaults, clear_computed};
 
-use crate::respell::respell;
+use crate::respell::{align_keys, respell};
 use crate::{DecodeError, Diagnostic, Diagnostics, Draft, Mode, Object, Path, Type, Value};
-use propose::{Slot, propose};
+use propose::{Slot, keep_unchanged, propose};
 
 /// A change in the making, which [`Resource::plan`](crate::Resource::plan) may amend.
 ///
@@ -18,7 +18,10 @@ pub struct Plan<M> {
     pub planned: Draft<M>,
     /// What the user wrote, with defaults. What is left to the provider is null here.
     pub config: Draft<M>,
-    prior_value: Value,
+    /// The prior state as Terraform has it.
+    stored: Value,
+    /// The same with the configuration's spelling of map keys, so that one path serves both.
+    aligned: Value,
     slots: Vec<Slot>,
     forced: bool,
     replace: Vec<Path>,
@@ -32,19 +35,20 @@ pub(crate) struct Planned {
 }
 
 impl<M: Object> Plan<M> {
-    pub(crate) fn new(config: Draft<M>, prior_value: Value) -> Result<Self, DecodeError> {
-        let prior = crate::Attribute::decode(&prior_value)?;
-        let mut planned = config.clone();
-        let slots = propose(&config.ty, &mut planned.value, &prior_value);
+    pub(crate) fn new(config: Draft<M>, stored: Value) -> Result<Self, DecodeError> {
+        let prior = crate::Attribute::decode(&stored)?;
+        let (mut planned, mut aligned) = (config.clone(), stored.clone());
+        align_keys(&config.ty, &mut aligned, &config.value);
+        let slots = propose(&config.ty, &mut planned.value, &aligned);
         let (replace, errors) = Default::default();
-        let mut plan = Self { prior, planned, config, prior_value, slots, forced: false, replace, errors };
+        let mut plan = Self { prior, planned, config, stored, aligned, slots, forced: false, replace, errors };
         plan.settle();
         Ok(plan)
     }
 
     /// Whether applying would do anything. A create does.
     pub fn changes(&self) -> bool {
-        self.forced || self.intended() != self.prior_value
+        self.forced || !self.config.ty.same(&self.intended(), &self.stored)
     }
 
     /// Whether the prior object must be destroyed.
@@ -72,7 +76,9 @@ impl<M: Object> Plan<M> {
     /// The plan, and what was given to [`error`](Self::error).
     pub(crate) fn finish(mut self) -> (Planned, Diagnostics) {
         self.settle();
-        (Planned { replace: self.replacements(), state: self.planned.value }, self.errors)
+        let replace = self.replacements();
+        keep_unchanged(&self.config.ty, &mut self.planned.value, &self.stored);
+        (Planned { replace, state: self.planned.value }, self.errors)
     }
 
     fn is_edited(&self, slot: &Slot) -> bool {
@@ -109,10 +115,10 @@ impl<M: Object> Plan<M> {
         let intended = self.intended();
         let differs = |path: &&Path| {
             let (ty, _) = self.planned.find(path);
-            !ty.same(path.0.iter().fold(&intended, Value::child), path.0.iter().fold(&self.prior_value, Value::child))
+            !ty.same(path.0.iter().fold(&intended, Value::child), path.0.iter().fold(&self.aligned, Value::child))
         };
         let mut paths = self.replace.iter().filter(differs).cloned().collect();
-        find_forced(&self.planned.ty, &intended, &self.prior_value, &Path::default(), &mut paths);
+        find_forced(&self.planned.ty, &intended, &self.aligned, &Path::default(), &mut paths);
         paths
     }
 }

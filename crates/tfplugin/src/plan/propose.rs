@@ -31,7 +31,7 @@ pub(super) struct Slot {
     pub kept: bool,
 }
 
-/// Turns a configuration with its defaults into the plan that changes as little as possible.
+/// Gives what the configuration leaves to the provider its prior value.
 pub(super) fn propose(ty: &Type, planned: &mut Value, prior: &Value) -> Vec<Slot> {
     let mut slots = Vec::new();
     visit(ty, planned, prior, &Path::default(), &mut |field, path, value, prior_object| {
@@ -45,13 +45,17 @@ pub(super) fn propose(ty: &Type, planned: &mut Value, prior: &Value) -> Vec<Slot
     for slot in &slots {
         slot.fill(planned, slot.prior.clone());
     }
+    slots
+}
+
+/// Plans each attribute that means the same as before exactly as it was.
+pub(super) fn keep_unchanged(ty: &Type, planned: &mut Value, prior: &Value) {
     visit(ty, planned, prior, &Path::default(), &mut |field, _, value, prior_object| {
         let prior = prior_object.child(&field.step());
         if field.ty.same(value, prior) {
             value.clone_from(prior);
         }
     });
-    slots
 }
 
 impl Slot {

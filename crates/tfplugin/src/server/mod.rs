@@ -5,6 +5,8 @@ mod log;
 #[cfg_attr(windows, path = "os/windows.rs")]
 mod os;
 mod service;
+#[cfg(all(test, unix))]
+mod tests;
 mod tls;
 mod wire;
 

@@ -51,11 +51,12 @@ struct Answer<T> {
     diagnostics: Vec<pb::Diagnostic>,
 }
 
-/// Runs the work of a call. The log names the call and never a value.
+/// Runs the work of a call, which gives a value or diagnostics; a validation gives only those, perhaps none. The log
+/// names the call and never a value.
 async fn answer<T>(call: &str, type_name: &str, work: impl Future<Output = Result<T, Diagnostics>>) -> Answer<T> {
-    tracing::trace!(type_name, "Starting to {call}");
+    tracing::trace!(call, type_name, "Call started");
     let outcome = catch_panic(work).await.unwrap_or_else(|panic| Err(panic.into()));
-    tracing::trace!(type_name, "Finished the call to {call}");
+    tracing::trace!(call, type_name, "Call finished");
     match outcome {
         Ok(value) => Answer { value: Some(value), private: Vec::new(), diagnostics: Vec::new() },
         Err(found) => Answer { value: None, private: Vec::new(), diagnostics: wire::diagnostics(found) },
@@ -127,7 +128,8 @@ impl<P: Provider> Service<P> {
 impl<P: Provider> provider_server::Provider for Service<P> {
     async fn get_provider_schema(&self, _: Request<pb::Empty>) -> Reply<pb::SchemaResponse> {
         // A default's expression runs here, so even this call can panic.
-        let Answer { value, diagnostics, .. } = answer("describe", "", async { Ok(self.plugin.schemas()) }).await;
+        let Answer { value, diagnostics, .. } =
+            answer("describe", "provider", async { Ok(self.plugin.schemas()) }).await;
         Ok(pb::SchemaResponse { diagnostics, ..value.map(Into::into).unwrap_or_default() }.into())
     }
 
@@ -139,7 +141,7 @@ impl<P: Provider> provider_server::Provider for Service<P> {
             let config = wire::decode(&Type::of::<P::Config>(), request.into_inner().config)?;
             Err::<(), _>(diagnose(config, P::validate))
         };
-        Ok(pb::ValidateProviderResponse { diagnostics: answer("validate", "", work).await.diagnostics }.into())
+        Ok(pb::ValidateProviderResponse { diagnostics: answer("validate", "provider", work).await.diagnostics }.into())
     }
 
     async fn configure_provider(&self, request: Request<pb::ConfigureRequest>) -> Reply<pb::DiagnosticsResponse> {
@@ -150,7 +152,7 @@ impl<P: Provider> provider_server::Provider for Service<P> {
                 Diagnostic::error("The provider is already configured", "One process serves one configuration.").into()
             })
         };
-        Ok(pb::DiagnosticsResponse { diagnostics: answer("configure", "", work).await.diagnostics }.into())
+        Ok(pb::DiagnosticsResponse { diagnostics: answer("configure", "provider", work).await.diagnostics }.into())
     }
 
     async fn stop_provider(&self, _: Request<pb::Empty>) -> Reply<pb::Empty> {
