@@ -1,0 +1,102 @@
+//! The cloud-config document that a VM boots from. Every file in it is encoded, so no text is ever read as YAML or
+//! as shell on the way.
+
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::json;
+
+use super::{NodeSpec, ServerSpec, gzip, scripts};
+use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, Script, flow_yaml};
+
+/// Azure's limit, before the base64 in which it is sent.
+const MAX_BYTES: usize = 65_535;
+
+/// The custom data is above Azure's limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "The nodes' custom data would have {size} bytes after compression, and Azure's limit is {MAX_BYTES}. It holds \
+     pre_userdata, post_userdata, rke2_config and trusted_ca_pem. Shorten them, or let a hook download the rest."
+)]
+pub struct TooLarge {
+    pub size: usize,
+}
+
+impl NodeSpec<'_> {
+    /// The `#cloud-config` text, not yet in base64.
+    pub fn custom_data(&self) -> Result<String, TooLarge> {
+        let mut document = String::from("#cloud-config\nwrite_files:\n");
+        let mut write = |path: &str, permissions: &str, content: &str| {
+            let content = BASE64_STANDARD.encode(gzip(content.as_bytes()));
+            let file = json!({ "path": path, "permissions": permissions, "encoding": "gz+b64", "content": content });
+            document += &format!("- {}\n", flow_yaml(&file));
+        };
+        for file in scripts::boot_files(self.role == Role::Server) {
+            write(file.path, file.mode, file.text);
+        }
+        let sysctls = self.machine.all_sysctls().into_iter().map(|(name, value)| format!("{name} = {value}\n"));
+        write("/etc/rke2-azure/node.json", "0600", &self.node_json().to_string());
+        write("/etc/rke2-azure/registration.yaml", "0600", &self.registration_yaml());
+        write("/etc/rancher/rke2/config.yaml", "0600", &self.config_yaml());
+        write("/etc/rancher/rke2/config.yaml.d/20-join.yaml", "0600", &self.join_yaml());
+        // It holds no secret, and not every add-on that reads it runs as root.
+        write("/etc/kubernetes/azure.json", "0644", &self.azure_json().to_string());
+        write("/etc/sysctl.d/90-rke2-azure.conf", "0644", &sysctls.collect::<String>());
+        if let Some(roots) = &self.settings.trusted_ca_pem {
+            write("/etc/rke2-azure/trusted-ca.pem", "0644", roots);
+        }
+        for (name, hook) in [("pre", &self.machine.pre_userdata), ("post", &self.machine.post_userdata)] {
+            if let Some(hook) = hook.as_ref().filter(|hook| !hook.meaning().is_empty()) {
+                write(&format!("/etc/rke2-azure/{name}-userdata"), "0700", Script::as_str(hook));
+            }
+        }
+        document += &format!("runcmd: {}\n", flow_yaml(&json!(scripts::RUNCMD)));
+        match document.len() {
+            size if size > MAX_BYTES => Err(TooLarge { size }),
+            _ => Ok(document),
+        }
+    }
+}
+
+/// Checks the size before Azure has named anything. The stand-ins for those names are as long as real ones and do not
+/// compress, so this counts about a kilobyte more than [`NodeSpec::custom_data`] will.
+pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Result<(), TooLarge> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let names: [String; 12] = std::array::from_fn(|_| (0..90).map(|_| random.alphanumeric()).collect());
+    let [cluster, incarnation, server, api, client, vault, tenant, subscription, group, location, blobs, network] =
+        &names;
+    let subnet = format!(
+        "/subscriptions/{}/resourceGroups/{network}/providers/Microsoft.Network/virtualNetworks/{blobs}/subnets/{api}",
+        uuid::Uuid::nil()
+    );
+    let (tls_san, etcd) = (BTreeSet::new(), Etcd::default());
+    let spec = NodeSpec {
+        role,
+        machine,
+        version: "v1.35.10+rke2r1".parse().expect("it is a version"),
+        image_version: "",
+        settings,
+        cluster_name: cluster,
+        incarnation,
+        server_url: server,
+        api_url: api,
+        identity_client_id: client,
+        vault_url: vault,
+        cloud: &azure::Environment::UsGovernment.into(),
+        tenant_id: tenant,
+        subscription_id: subscription,
+        resource_group: group,
+        location,
+        subnet_id: &subnet.parse().expect("it is a subnet's id"),
+        outbound_type: OutboundType::LoadBalancer,
+        server: (role == Role::Server).then(|| ServerSpec {
+            tls_san: &tls_san,
+            addresses: names[..4].to_vec(),
+            public_api: true,
+            etcd: &etcd,
+            snapshot_container_url: blobs,
+        }),
+    };
+    spec.custom_data().map(drop)
+}

@@ -1,0 +1,68 @@
+//! All that one scale set's nodes are made from.
+
+use std::collections::BTreeSet;
+
+use azure::Cloud;
+
+use super::revision::{Meaning, ServerMeaning, revision};
+use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, SubjectAltName, SubnetId, Version};
+
+/// The user's settings, and what Azure has answered about the resources around the nodes.
+#[derive(Clone, Debug)]
+pub struct NodeSpec<'a> {
+    pub role: Role,
+    pub machine: &'a Machine,
+    pub version: Version,
+    /// Never `latest`. Empty for an image that has no versions.
+    pub image_version: &'a str,
+    pub settings: &'a NodeSettings,
+    pub cluster_name: &'a str,
+    pub incarnation: &'a str,
+    /// Where nodes register, on the internal load balancer.
+    pub server_url: &'a str,
+    /// The API's URL in the vault's `kubeconfig` secret.
+    pub api_url: &'a str,
+    pub identity_client_id: &'a str,
+    pub vault_url: &'a str,
+    pub cloud: &'a Cloud,
+    pub tenant_id: &'a str,
+    pub subscription_id: &'a str,
+    pub resource_group: &'a str,
+    pub location: &'a str,
+    pub subnet_id: &'a SubnetId,
+    pub outbound_type: OutboundType,
+    /// Present exactly for servers.
+    pub server: Option<ServerSpec<'a>>,
+}
+
+/// What only servers are made from.
+#[derive(Clone, Debug)]
+pub struct ServerSpec<'a> {
+    /// The user's alone, because the revision must be known before our addresses are.
+    pub tls_san: &'a BTreeSet<SubjectAltName>,
+    /// Our load balancers' addresses and names, which the API's certificate has too.
+    pub addresses: Vec<String>,
+    pub public_api: bool,
+    pub etcd: &'a Etcd,
+    pub snapshot_container_url: &'a str,
+}
+
+impl NodeSpec<'_> {
+    /// The [`revision`] that these nodes label themselves with.
+    pub fn revision(&self) -> String {
+        revision(&Meaning {
+            role: self.role,
+            machine: self.machine,
+            version: self.version,
+            image_version: self.image_version,
+            settings: self.settings,
+            incarnation: self.incarnation,
+            subnet_id: self.subnet_id,
+            server: self.server.as_ref().map(|&ServerSpec { tls_san, public_api, etcd, .. }| ServerMeaning {
+                tls_san,
+                public_api,
+                etcd,
+            }),
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Makes a new cluster's tokens, certificate authorities and SSH key, and names them in the vault.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa;
+use aws_lc_rs::signature::KeyPair as _;
+use secrecy::SecretString;
+use ssh_key::Mpint;
+use ssh_key::public::{KeyData, RsaPublicKey};
+
+use super::pki::{Authorities, PkiError};
+use crate::spec::{SshPublicKey, pem};
+
+/// The secret in which servers keep an administrator's kubeconfig.
+pub const KUBECONFIG_NAME: &str = "kubeconfig";
+/// The secret that holds the private half of the cluster's SSH key.
+pub const SSH_KEY_NAME: &str = "node-key";
+
+pub fn server_token_name(incarnation: &str) -> String {
+    format!("server-token-{incarnation}")
+}
+
+pub fn agent_token_name(incarnation: &str) -> String {
+    format!("agent-token-{incarnation}")
+}
+
+pub fn authorities_name(incarnation: &str) -> String {
+    format!("authorities-{incarnation}")
+}
+
+/// All that must exist before a cluster's first VM does. `docs/node-protocol.md` gives the formats.
+#[derive(Debug)]
+pub struct Secrets {
+    /// Twelve random hexadecimal digits.
+    pub incarnation: String,
+    pub server_token: SecretString,
+    pub agent_token: SecretString,
+    /// The certificates and keys of both authorities, in JSON.
+    pub authorities: SecretString,
+    pub server_ca_pem: String,
+    /// In PKCS#8 PEM, which OpenSSH reads.
+    pub ssh_private_key: SecretString,
+    pub ssh_public_key: SshPublicKey,
+}
+
+impl Secrets {
+    /// # Panics
+    ///
+    /// If the operating system gives no random numbers.
+    pub fn generate() -> Self {
+        Self::try_generate().expect("making keys needs only the system's random numbers")
+    }
+
+    fn try_generate() -> Result<Self, PkiError> {
+        let authorities = Authorities::generate()?;
+        // RKE2 hashes a file that has one certificate byte for byte, and not the certificate's DER.
+        let ca_hash = hex::encode(digest(&SHA256, authorities.server_certificate.as_bytes()));
+        let token = |user| random_hex::<32>().map(|password| format!("K10{ca_hash}::{user}:{password}").into());
+        let ssh_key = rsa::KeyPair::generate(rsa::KeySize::Rsa2048)?;
+        Ok(Self {
+            incarnation: random_hex::<6>()?,
+            server_token: token("server")?,
+            agent_token: token("node")?,
+            authorities: authorities.to_json(),
+            server_ca_pem: authorities.server_certificate,
+            ssh_private_key: pem("PRIVATE KEY", ssh_key.as_der()?.as_ref()).into(),
+            ssh_public_key: openssh(ssh_key.public_key()).ok_or(PkiError::Crypto)?,
+        })
+    }
+}
+
+fn random_hex<const BYTES: usize>() -> Result<String, PkiError> {
+    let mut bytes = [0; BYTES];
+    aws_lc_rs::rand::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}
+
+fn openssh(key: &rsa::PublicKey) -> Option<SshPublicKey> {
+    let e = Mpint::from_positive_bytes(key.exponent().big_endian_without_leading_zero()).ok()?;
+    let n = Mpint::from_positive_bytes(key.modulus().big_endian_without_leading_zero()).ok()?;
+    ssh_key::PublicKey::from(KeyData::Rsa(RsaPublicKey { e, n })).to_openssh().ok()?.parse().ok()
+}

@@ -1,0 +1,271 @@
+//! The model of `rke2_cluster`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfplugin::{Computed, Object};
+
+use super::common::{at_most, within};
+use super::values::text::literal;
+use super::{
+    Address, Airgap, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Cron, GroupName, HelmChart,
+    HttpProxy, IdentityId, Location, MAX_TAGS, Machine, Manifest, Node, NodeSettings, OutboundType, Registry,
+    RegistryHost, ReleaseName, SnapshotName, SubjectAltName, SubnetId, Tags, Timeouts, VaultId, Version,
+};
+
+/// An RKE2 control plane: its servers, load balancers, network security groups and identities. An apply succeeds only
+/// when every server is Ready and an etcd voter.
+#[derive(Clone, Debug, PartialEq, Object)]
+pub struct Cluster {
+    /// The resource id of the cluster's internal load balancer.
+    #[tf(computed, stable)]
+    pub id: Computed<ClusterId>,
+    /// Up to 32 letters, digits and hyphens. Azure resources and nodes are named after it.
+    #[tf(force_new)]
+    pub name: ClusterName,
+    /// The `id` of the `rke2_statestore` that keeps the cluster's secrets and snapshots.
+    #[tf(force_new)]
+    pub statestore_id: VaultId,
+    /// The subnet for the servers and the internal load balancer. The cluster is built in its region.
+    #[tf(force_new)]
+    pub subnet_id: SubnetId,
+    /// The RKE2 release, such as `v1.35.7+rke2r1`. Versions 1.33 to 1.36 are supported. A change replaces the nodes
+    /// one by one.
+    #[tf(check = Version::check_supported, warn = Version::warnings)]
+    pub rke2_version: Version,
+    /// The resource group to build in, which must exist. By default, the subnet's.
+    #[tf(optional, computed, stable, force_new)]
+    pub resource_group_name: Computed<GroupName>,
+    /// The servers. No edit here replaces the cluster.
+    #[tf(default)]
+    pub control_plane: Machine,
+    /// Whether the API can be reached only through the virtual network.
+    #[tf(default = true)]
+    pub private_cluster_enabled: bool,
+    /// Who may reach a public API, which needs this set: `["0.0.0.0/0"]` opens it to all, and `[]` closes it.
+    #[tf(check = at_most(1000))]
+    pub authorized_ip_ranges: Option<BTreeSet<Cidr>>,
+    /// Who may reach the servers by SSH; on a public cluster, through ports 5000 to 5100. By default, nobody.
+    #[tf(default, check = at_most(1000))]
+    pub ssh_authorized_ip_ranges: BTreeSet<Cidr>,
+    /// The internal load balancer's address in the subnet. By default, Azure chooses.
+    pub api_private_ip_address: Option<Address>,
+    /// More host names and addresses for the API server's certificate.
+    #[tf(default)]
+    pub tls_san: BTreeSet<SubjectAltName>,
+    /// The pod network, and the nodes' way out.
+    #[tf(default)]
+    pub network_profile: NetworkProfile,
+    /// The Azure integrations to install.
+    #[tf(default)]
+    pub addons: Addons,
+    /// Kubernetes objects, as YAML text under names of your choice. They are applied in place, and deleted when they
+    /// are dropped from here.
+    #[tf(default)]
+    pub manifests: BTreeMap<String, Manifest>,
+    /// Helm charts by release name. RKE2 installs them; an apply does not wait for that.
+    #[tf(default)]
+    pub helm_charts: BTreeMap<ReleaseName, HelmChart>,
+    /// Scheduled etcd snapshots, which are uploaded to the statestore.
+    #[tf(default)]
+    pub etcd: Etcd,
+    /// Restores the cluster from a snapshot, once for each `generation`. All that was written since is lost.
+    pub etcd_snapshot_restore: Option<SnapshotRestore>,
+    /// Whether to run RKE2's CIS profile, and prepare the hosts for it.
+    #[tf(default)]
+    pub cis_profile: bool,
+    /// Whether to run containers under SELinux, and prepare the hosts for it.
+    #[tf(default)]
+    pub selinux: bool,
+    /// Where nodes without internet access get RKE2.
+    pub airgap: Option<Airgap>,
+    /// Mirrors and logins for image registries, by host.
+    #[tf(default)]
+    pub registries: BTreeMap<RegistryHost, Registry>,
+    /// More certificate authorities for the nodes to trust, in PEM.
+    pub trusted_ca_pem: Option<CertificateBundle>,
+    /// The proxy that nodes go out through.
+    pub http_proxy_config: Option<HttpProxy>,
+    /// The nodes' managed identities. By default, the provider makes them and grants their roles.
+    #[tf(default)]
+    pub identity: Identity,
+    /// Whether to refuse to destroy the cluster. One that never finished forming can always be destroyed.
+    #[tf(default)]
+    pub deletion_protection: bool,
+    /// Up to 30 tags for the Azure resources.
+    #[tf(default, check = at_most(MAX_TAGS))]
+    pub tags: Tags,
+    /// Time limits.
+    #[tf(default)]
+    pub timeouts: Timeouts,
+
+    /// The provider's `default_tags` and `tags` together.
+    #[tf(computed)]
+    pub tags_all: Computed<Tags>,
+    /// The Kubernetes API's URL.
+    #[tf(computed, stable)]
+    pub host: Computed<String>,
+    /// The certificate of the authority that signed the API server's, in PEM.
+    #[tf(computed, stable)]
+    pub cluster_ca_certificate: Computed<String>,
+    /// The Azure region.
+    #[tf(computed, stable)]
+    pub location: Computed<Location>,
+    /// The Azure cloud.
+    #[tf(computed, stable)]
+    pub environment: Computed<String>,
+    /// All that an `rke2_nodepool` needs in order to join. It holds no secret.
+    #[tf(computed, stable)]
+    pub cluster_data: Computed<ClusterData>,
+    /// The servers.
+    #[tf(computed)]
+    pub nodes: Computed<Vec<Node>>,
+    /// The public addresses that nodes go out from, when `outbound_type` is `loadBalancer`.
+    #[tf(computed)]
+    pub outbound_ip_addresses: Computed<Vec<String>>,
+    /// When the oldest server's certificates expire, in RFC 3339. Replacing the nodes renews them.
+    #[tf(computed)]
+    pub certificates_expire_at: Computed<String>,
+    /// What the last refresh found left to do. The next apply does it.
+    #[tf(computed)]
+    pub pending_changes: Computed<Vec<String>>,
+}
+
+/// The pod network, and the nodes' way out.
+#[derive(Clone, Debug, PartialEq, Object)]
+#[tf(default)]
+pub struct NetworkProfile {
+    /// The network plugin: `canal`, `calico`, `cilium` or `flannel`. It is fixed for the cluster's life.
+    #[tf(default)]
+    pub cni: Cni,
+    /// The range for pods, from a /8 to a /24. Each node takes a /24 of it. It is fixed for the cluster's life.
+    #[tf(default = literal("10.42.0.0/16"), check = |range| cluster_range(range, 8, 24))]
+    pub pod_cidr: Cidr,
+    /// The range for Services, from a /12 to a /28. It is fixed for the cluster's life.
+    #[tf(default = literal("10.43.0.0/16"), check = |range| cluster_range(range, 12, 28))]
+    pub service_cidr: Cidr,
+    /// How nodes go out: through the cluster's public load balancer (`loadBalancer`), the subnet's NAT gateway
+    /// (`userAssignedNATGateway`) or the subnet's route table (`userDefinedRouting`).
+    #[tf(default)]
+    pub outbound_type: OutboundType,
+    /// How many public addresses, from 1 to 100, the load balancer goes out from. Each has 64,000 ports.
+    #[tf(default = 1, check = within(1..=100))]
+    pub outbound_ip_count: u32,
+    /// How many outbound ports each node gets, in multiples of 8. With 0, Azure decides by the number of nodes.
+    #[tf(default, check = outbound_ports)]
+    pub outbound_ports_allocated: u32,
+}
+
+/// The Azure integrations to install.
+#[derive(Clone, Copy, Debug, PartialEq, Object)]
+#[tf(default)]
+pub struct Addons {
+    /// The Azure cloud controller, which gives Services their load balancers. It is fixed for the cluster's life.
+    #[tf(default = true)]
+    pub cloud_controller: bool,
+    /// The Azure Disk CSI driver, with a default StorageClass. It needs the cloud controller.
+    #[tf(default = true)]
+    pub disk_csi: bool,
+    /// The cluster autoscaler, for pools with `auto_scaling_enabled`. It needs the cloud controller.
+    #[tf(default)]
+    pub cluster_autoscaler: bool,
+}
+
+/// Scheduled etcd snapshots.
+#[derive(Clone, Debug, PartialEq, Object)]
+#[tf(default)]
+pub struct Etcd {
+    /// When each server takes one, in cron's five fields.
+    #[tf(default = literal("0 */12 * * *"))]
+    pub snapshot_schedule_cron: Cron,
+    /// How many the statestore keeps, from 1 to 5000.
+    #[tf(default = 14, check = within(1..=5000))]
+    pub snapshot_retention: u32,
+}
+
+/// A request to restore the cluster.
+#[derive(Clone, Debug, PartialEq, Object)]
+pub struct SnapshotRestore {
+    /// The snapshot's `name` in the `rke2_snapshots` data source.
+    pub name: SnapshotName,
+    /// Raise it to restore again.
+    pub generation: u32,
+}
+
+/// The nodes' managed identities.
+#[derive(Clone, Debug, PartialEq, Object)]
+#[tf(default)]
+pub struct Identity {
+    /// Your own user-assigned identity for the servers.
+    pub server_identity_id: Option<IdentityId>,
+    /// Your own user-assigned identity for the agents.
+    pub agent_identity_id: Option<IdentityId>,
+    /// Whether the provider grants the identities their roles. If not, give both identities, with their roles granted.
+    #[tf(default = true)]
+    pub create_role_assignments: bool,
+}
+
+impl Cluster {
+    /// The settings that reach every node, servers and agents alike.
+    pub fn node_settings(&self) -> NodeSettings {
+        NodeSettings {
+            cni: self.network_profile.cni,
+            pod_cidr: self.network_profile.pod_cidr,
+            service_cidr: self.network_profile.service_cidr,
+            cloud_controller: self.addons.cloud_controller,
+            cis_profile: self.cis_profile,
+            selinux: self.selinux,
+            airgap: self.airgap.clone(),
+            registries: self.registries.clone(),
+            trusted_ca_pem: self.trusted_ca_pem.clone(),
+            http_proxy_config: self.http_proxy_config.clone(),
+        }
+    }
+
+    /// The settings that cannot hold a secret, which are safe to store in Azure.
+    pub fn public(&self) -> Self {
+        Self {
+            id: Computed::Null,
+            control_plane: self.control_plane.public(),
+            manifests: BTreeMap::new(),
+            helm_charts: BTreeMap::new(),
+            tags_all: Computed::Null,
+            host: Computed::Null,
+            cluster_ca_certificate: Computed::Null,
+            location: Computed::Null,
+            environment: Computed::Null,
+            cluster_data: Computed::Null,
+            nodes: Computed::Null,
+            outbound_ip_addresses: Computed::Null,
+            certificates_expire_at: Computed::Null,
+            pending_changes: Computed::Null,
+            ..self.clone()
+        }
+    }
+}
+
+/// Checks the size of a pod or service range, and that it leaves alone the addresses that a node needs.
+fn cluster_range(range: &Cidr, widest: u8, narrowest: u8) -> Result<(), String> {
+    const RESERVED: [(&str, &str); 5] = [
+        ("0.0.0.0/8", "which cannot be routed"),
+        ("127.0.0.0/8", "the loopback range"),
+        ("168.63.129.16", "Azure's DNS and health probe address"),
+        ("169.254.0.0/16", "which holds Azure's metadata service"),
+        ("224.0.0.0/4", "the multicast range"),
+    ];
+    if !(widest..=narrowest).contains(&range.prefix_len()) {
+        return Err(format!(
+            "{range} is of a size that Kubernetes cannot use here: use a /{widest} to a /{narrowest}."
+        ));
+    }
+    match RESERVED.iter().find(|(reserved, _)| range.overlaps(&literal::<Cidr>(reserved))) {
+        Some((reserved, what)) => Err(format!("{range} overlaps {reserved}, {what}. Choose another range.")),
+        None => Ok(()),
+    }
+}
+
+fn outbound_ports(ports: &u32) -> Result<(), String> {
+    match ports {
+        0..=64_000 if ports.is_multiple_of(8) => Ok(()),
+        _ => Err(format!("Azure cannot allocate {ports} ports: use a multiple of 8, up to 64000.")),
+    }
+}

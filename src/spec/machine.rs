@@ -1,0 +1,203 @@
+//! The settings that the control plane and pools share.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfplugin::{Computed, Object};
+
+use super::common::{at_most, within};
+use super::values::text::literal;
+use super::{
+    Address, AdminUsername, Caching, DiskEncryptionSetId, DiskType, ImageId, ImageVersion, LabelKey, LabelValue,
+    MarketplaceName, Rke2Config, Role, Script, SshPublicKey, SysctlName, SysctlValue, Taint, VmSize, Zone,
+};
+
+/// The most VMs that Azure allows in a scale set.
+pub(super) const MAX_NODES: u32 = 1000;
+
+/// The VMs of one scale set.
+#[derive(Clone, Debug, PartialEq, Object)]
+#[tf(default)]
+pub struct Machine {
+    /// How many nodes to run: 1, 3, 5 or 7 servers, or up to 1000 agents.
+    #[tf(default = 1, check = within(0..=MAX_NODES))]
+    pub node_count: u32,
+    /// The size of each VM.
+    #[tf(default = literal("Standard_D4s_v5"))]
+    pub vm_size: VmSize,
+    /// The availability zones to spread the nodes over, such as `["1", "2", "3"]`.
+    #[tf(default)]
+    pub zones: BTreeSet<Zone>,
+    /// Whether Azure fails a scale-out rather than leave the zones uneven. It needs two zones or more.
+    #[tf(default)]
+    pub zone_balance: bool,
+    /// Whether to keep the VMs in one placement group, which holds at most 100.
+    #[tf(default)]
+    pub single_placement_group: bool,
+    /// A marketplace image. Without this or `source_image_id`, the nodes run Ubuntu 24.04.
+    pub source_image_reference: Option<ImageReference>,
+    /// The id of a managed image, or of a gallery's image or image version.
+    pub source_image_id: Option<ImageId>,
+    /// The purchase plan, for an image that has one.
+    pub plan: Option<PurchasePlan>,
+    /// The size of the OS disk, from 30 to 4095 GB.
+    #[tf(default = 128, check = within(30..=4095))]
+    pub os_disk_size_gb: u32,
+    /// The kind of the OS disk: `Standard_LRS`, `StandardSSD_LRS`, `StandardSSD_ZRS`, `Premium_LRS` or `Premium_ZRS`.
+    #[tf(default, check = can_boot)]
+    pub os_disk_storage_account_type: DiskType,
+    /// The disk encryption set that holds your own key for all disks.
+    pub disk_encryption_set_id: Option<DiskEncryptionSetId>,
+    /// Whether the host also encrypts temporary disks and disk caches.
+    #[tf(default)]
+    pub host_encryption_enabled: bool,
+    /// Whether to boot with Secure Boot and a virtual TPM.
+    #[tf(default)]
+    pub trusted_launch_enabled: bool,
+    /// Empty disks to attach to each node. They go with the node; format and mount them in `pre_userdata`.
+    #[tf(default, check = distinct_luns)]
+    pub data_disks: Vec<DataDisk>,
+    /// DNS servers to use, in order, instead of the virtual network's.
+    #[tf(default, check = at_most(20))]
+    pub dns_servers: Vec<Address>,
+    /// Whether to use accelerated networking.
+    #[tf(default)]
+    pub accelerated_networking_enabled: bool,
+    /// Whether each node gets a public address of its own.
+    #[tf(default)]
+    pub node_public_ip_enabled: bool,
+    /// The administrator's user name.
+    #[tf(default = literal("rke2"))]
+    pub admin_username: AdminUsername,
+    /// The administrator's RSA or Ed25519 public key. By default, the one whose private half is the vault's secret
+    /// `node-key`.
+    pub admin_ssh_public_key: Option<SshPublicKey>,
+    /// Labels for the Nodes. An edit reaches live nodes and replaces none.
+    #[tf(default)]
+    pub node_labels: BTreeMap<LabelKey, LabelValue>,
+    /// Taints for the Nodes, each `key[=value]:Effect`. An edit reaches live nodes and replaces none. By default,
+    /// servers have `CriticalAddonsOnly=true:NoExecute` and agents have none.
+    pub node_taints: Option<BTreeSet<Taint>>,
+    /// RKE2's `config.yaml`, which is merged with the provider's: lists are joined. Keys that the provider owns and
+    /// keys that hold a secret are refused.
+    #[tf(warn = Rke2Config::warnings)]
+    pub rke2_config: Option<Rke2Config>,
+    /// Kernel parameters. `vm.max_map_count` is 262144 unless it is given here.
+    #[tf(default)]
+    pub sysctls: BTreeMap<SysctlName, SysctlValue>,
+    /// A script that runs as root before RKE2 is installed; with bash, unless it has a `#!` line. If it fails, the node
+    /// fails.
+    pub pre_userdata: Option<Script>,
+    /// A script like `pre_userdata` that runs once the node has joined.
+    pub post_userdata: Option<Script>,
+    /// Raise it to replace every node, for a fresh `latest` image and fresh certificates.
+    #[tf(default)]
+    pub node_generation: u32,
+
+    /// The image version that the nodes run. `latest` is resolved once, and again when `node_generation` changes.
+    #[tf(computed, stable)]
+    pub image_version: Computed<String>,
+}
+
+/// A marketplace image.
+#[derive(Clone, Debug, PartialEq, Object)]
+pub struct ImageReference {
+    /// The publisher, such as `RedHat`.
+    pub publisher: MarketplaceName,
+    /// The offer, such as `RHEL`.
+    pub offer: MarketplaceName,
+    /// The SKU, such as `9-lvm-gen2`.
+    pub sku: MarketplaceName,
+    /// The version, or `latest`.
+    #[tf(default = literal("latest"))]
+    pub version: ImageVersion,
+}
+
+/// A marketplace image's purchase plan. The subscription must have accepted its terms.
+#[derive(Clone, Debug, PartialEq, Object)]
+pub struct PurchasePlan {
+    /// The plan's name, which is usually the image's SKU.
+    pub name: MarketplaceName,
+    /// The product, which is usually the image's offer.
+    pub product: MarketplaceName,
+    /// The publisher.
+    pub publisher: MarketplaceName,
+}
+
+/// An empty managed disk.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Object)]
+pub struct DataDisk {
+    /// Its logical unit number, from 0 to 63.
+    #[tf(check = within(0..=63))]
+    pub lun: u32,
+    /// Its size, from 1 to 32767 GB.
+    #[tf(check = within(1..=32767))]
+    pub disk_size_gb: u32,
+    /// The host's cache: `None`, `ReadOnly` or `ReadWrite`.
+    #[tf(default)]
+    pub caching: Caching,
+    /// Its kind: one of the OS disk's, or `PremiumV2_LRS`.
+    #[tf(default)]
+    pub storage_account_type: DiskType,
+}
+
+/// What the nodes boot from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Image {
+    Marketplace(ImageReference),
+    Custom(ImageId),
+}
+
+impl Machine {
+    /// The image that was chosen, or the default.
+    pub fn image(&self) -> Image {
+        match (&self.source_image_id, &self.source_image_reference) {
+            (Some(id), _) => Image::Custom(id.clone()),
+            (None, Some(reference)) => Image::Marketplace(reference.clone()),
+            (None, None) => Image::Marketplace(ImageReference {
+                publisher: literal("Canonical"),
+                offer: literal("ubuntu-24_04-lts"),
+                sku: literal("server"),
+                version: literal("latest"),
+            }),
+        }
+    }
+
+    /// `node_taints`, or the role's default.
+    pub fn taints(&self, role: Role) -> BTreeSet<Taint> {
+        self.node_taints.clone().unwrap_or_else(|| match role {
+            Role::Server => [literal("CriticalAddonsOnly=true:NoExecute")].into(),
+            Role::Agent => BTreeSet::new(),
+        })
+    }
+
+    /// `sysctls`, over the defaults.
+    pub fn all_sysctls(&self) -> BTreeMap<SysctlName, SysctlValue> {
+        [(literal("vm.max_map_count"), literal("262144"))].into_iter().chain(self.sysctls.clone()).collect()
+    }
+
+    /// The settings that cannot hold a secret.
+    pub fn public(&self) -> Self {
+        Self {
+            rke2_config: None,
+            pre_userdata: None,
+            post_userdata: None,
+            image_version: Computed::Null,
+            ..self.clone()
+        }
+    }
+}
+
+fn can_boot(disk: &DiskType) -> Result<(), String> {
+    match disk {
+        DiskType::PremiumV2Lrs => Err(format!("Azure cannot boot from a {disk} disk. Use Premium_LRS.")),
+        _ => Ok(()),
+    }
+}
+
+fn distinct_luns(disks: &[DataDisk]) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    match disks.iter().find(|disk| !seen.insert(disk.lun)) {
+        Some(disk) => Err(format!("Two disks have lun = {}. Give each its own.", disk.lun)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,153 @@
+//! The cluster-wide settings that every node gets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tfplugin::Object;
+
+use super::{
+    Addons, ArtifactName, CertificateBundle, Cidr, Cni, NetworkProfile, NoProxyEntry, RegistryHost, RegistryPrefix,
+    SecretId, Sha256, WebUrl,
+};
+
+const FORMAT: u64 = 1;
+
+/// Pools get these as one JSON string, so that a new setting does not change the type of `cluster_data`. The string
+/// leaves out what is off or empty, so that a new setting does not change its value either.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeSettings {
+    pub cni: Cni,
+    pub pod_cidr: Cidr,
+    pub service_cidr: Cidr,
+    #[serde(default)]
+    pub cloud_controller: bool,
+    #[serde(default)]
+    pub cis_profile: bool,
+    #[serde(default)]
+    pub selinux: bool,
+    pub airgap: Option<Airgap>,
+    #[serde(default)]
+    pub registries: BTreeMap<RegistryHost, Registry>,
+    pub trusted_ca_pem: Option<CertificateBundle>,
+    pub http_proxy_config: Option<HttpProxy>,
+}
+
+/// Where nodes without internet access get RKE2.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Object)]
+#[serde(deny_unknown_fields)]
+pub struct Airgap {
+    /// A mirror of RKE2's releases, which has each file at `<artifact_url>/<rke2_version>/<file>`.
+    pub artifact_url: WebUrl,
+    /// The SHA-256 checksums that those files must have, by file name.
+    #[tf(default)]
+    #[serde(default)]
+    pub checksums: BTreeMap<ArtifactName, Sha256>,
+    /// The registry that holds RKE2's and the add-ons' images.
+    pub system_default_registry: Option<RegistryPrefix>,
+}
+
+/// The mirrors and the login for one image registry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Object)]
+#[serde(deny_unknown_fields)]
+pub struct Registry {
+    /// The mirrors to try, in order.
+    #[tf(default)]
+    #[serde(default)]
+    pub endpoints: Vec<WebUrl>,
+    /// The user to log in as.
+    #[tf(check = registry_user)]
+    pub username: Option<String>,
+    /// The Key Vault secret that holds the password, by its resource id or its URL. Only nodes read it.
+    pub password_secret_id: Option<SecretId>,
+}
+
+/// The proxy that nodes go out through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Object)]
+#[serde(deny_unknown_fields)]
+pub struct HttpProxy {
+    /// The proxy for `http` URLs, such as `http://proxy.example.com:3128`. It cannot hold a password.
+    pub http_proxy: Option<WebUrl>,
+    /// The proxy for `https` URLs.
+    pub https_proxy: Option<WebUrl>,
+    /// More hosts, domains and ranges to reach directly.
+    #[tf(default)]
+    #[serde(default)]
+    pub no_proxy: BTreeSet<NoProxyEntry>,
+}
+
+fn registry_user(name: &str) -> Result<(), String> {
+    if name.is_empty() || name.contains(|c: char| c == ':' || c.is_control()) {
+        return Err("A registry's user name is one line without a colon. Put the password in a Key Vault.".into());
+    }
+    Ok(())
+}
+
+/// Those of a cluster that sets nothing.
+impl Default for NodeSettings {
+    fn default() -> Self {
+        let NetworkProfile { cni, pod_cidr, service_cidr, .. } = NetworkProfile::default();
+        Self {
+            cni,
+            pod_cidr,
+            service_cidr,
+            cloud_controller: Addons::default().cloud_controller,
+            cis_profile: false,
+            selinux: false,
+            airgap: None,
+            registries: BTreeMap::new(),
+            trusted_ca_pem: None,
+            http_proxy_config: None,
+        }
+    }
+}
+
+impl fmt::Display for NodeSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut json = without_blanks(serde_json::to_value(self).map_err(|_| fmt::Error)?);
+        json["format"] = FORMAT.into();
+        json.fmt(f)
+    }
+}
+
+impl FromStr for NodeSettings {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let refuse = |reason: &dyn fmt::Display| {
+            format!(
+                "The node settings cannot be read: {reason}. Pass cluster_data on unchanged, and use a provider \
+                 release as new as the one that manages the cluster."
+            )
+        };
+        let mut fields: Map<String, Value> = serde_json::from_str(text).map_err(|error| refuse(&error))?;
+        match fields.remove("format") {
+            Some(format) if format == FORMAT => serde_json::from_value(fields.into()).map_err(|error| refuse(&error)),
+            _ => Err(refuse(&format_args!("their format is not {FORMAT}"))),
+        }
+    }
+}
+
+tfplugin::string_attribute!(NodeSettings);
+
+/// Drops, from every object, the members that are null, false or empty.
+pub fn without_blanks(json: Value) -> Value {
+    let is_blank = |member: &Value| match member {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(elements) => elements.is_empty(),
+        Value::Object(members) => members.is_empty(),
+        Value::Bool(true) | Value::Number(_) => false,
+    };
+    match json {
+        Value::Array(elements) => elements.into_iter().map(without_blanks).collect(),
+        Value::Object(members) => {
+            let members = members.into_iter().map(|(name, member)| (name, without_blanks(member)));
+            members.filter(|(_, member)| !is_blank(member)).collect()
+        }
+        scalar => scalar,
+    }
+}

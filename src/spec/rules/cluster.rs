@@ -1,0 +1,199 @@
+//! The rules of `rke2_cluster`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfplugin::{Diagnostics, Draft, Path};
+
+use super::Rules;
+use crate::node::workloads;
+use crate::spec::{
+    Address, Cidr, Cluster, HelmChart, HttpProxy, IdentityId, Manifest, NodeSettings, OutboundType, Registry,
+    RegistryHost, ReleaseName, Rke2Config, Role,
+};
+
+/// How many outbound ports one public address has.
+const PORTS_PER_ADDRESS: u64 = 64_000;
+
+impl Cluster {
+    /// Checks the rules that span attributes.
+    pub fn validate(draft: &Draft<Self>, found: &mut Diagnostics) {
+        let mut rules = Rules { draft, found };
+        let settings = NodeSettings {
+            cis_profile: rules.is("cis_profile", true),
+            airgap: rules.get("airgap"),
+            registries: rules.get("registries").unwrap_or_default(),
+            trusted_ca_pem: rules.get("trusted_ca_pem"),
+            http_proxy_config: rules.get("http_proxy_config"),
+            ..NodeSettings::default()
+        };
+        rules.machine(&"control_plane".into(), Role::Server, &settings);
+        rules.server_count();
+        rules.access();
+        rules.ranges();
+        rules.outbound();
+        rules.addons();
+        rules.identity();
+        rules.registries(&settings.registries);
+        rules.proxy(settings.http_proxy_config.as_ref());
+        rules.workloads();
+    }
+}
+
+impl Rules<'_, Cluster> {
+    fn server_count(&mut self) {
+        let path = "control_plane.node_count";
+        if let Some(count) = self.get::<u32>(path).filter(|count| ![1, 3, 5, 7].contains(count)) {
+            let detail = format!(
+                "A cluster cannot have {count} servers: use 1, 3, 5 or 7. etcd needs a majority, so an even number \
+                 survives no more failures than the odd number below it."
+            );
+            self.refuse(path, detail);
+        }
+    }
+
+    fn access(&mut self) {
+        let ranges = "authorized_ip_ranges";
+        if self.is("private_cluster_enabled", false) && self.is_null::<BTreeSet<Cidr>>(ranges) {
+            let detail = "A public API needs authorized_ip_ranges: your own addresses, [\"0.0.0.0/0\"] to open it to \
+                          all, or [] to close it.";
+            self.refuse("private_cluster_enabled", detail);
+        }
+        if self.is("private_cluster_enabled", true) && self.get::<Vec<Cidr>>(ranges).is_some_and(|r| !r.is_empty()) {
+            self.warn(ranges, "These ranges apply to a public API, and private_cluster_enabled is true.");
+        }
+    }
+
+    fn ranges(&mut self) {
+        let (pods, services) = ("network_profile.pod_cidr", "network_profile.service_cidr");
+        if let (Some(pod_range), Some(service_range)) = (self.get::<Cidr>(pods), self.get::<Cidr>(services))
+            && pod_range.overlaps(&service_range)
+        {
+            self.refuse(pods, format!("pod_cidr {pod_range} overlaps service_cidr {service_range}. Move one of them."));
+        }
+        for path in [pods, services] {
+            if let (Some(range), Some(api)) = (self.get::<Cidr>(path), self.get::<Address>("api_private_ip_address"))
+                && range.contains(&*api)
+            {
+                let detail = format!("{api} is inside {path}, {range}, which must not overlap the subnet.");
+                self.refuse("api_private_ip_address", detail);
+            }
+        }
+        if let (Some(range), Some(servers)) = (self.get::<Cidr>(pods), self.get::<u32>("control_plane.node_count")) {
+            let room = 1u32 << 24u8.saturating_sub(range.prefix_len());
+            if servers <= 7 && room <= servers {
+                let detail = format!(
+                    "Each node takes a /24, so {range} has room for {room}, and replacing a server needs {}. Use a \
+                     wider range.",
+                    servers + 1
+                );
+                self.refuse(pods, detail);
+            }
+        }
+        let config = "control_plane.rke2_config";
+        if let (Some(range), Some(keys)) = (self.get::<Cidr>(services), self.get::<Rke2Config>(config)) {
+            for dns in keys.list("cluster-dns").iter().flat_map(|list| list.split(',')) {
+                if !dns.parse::<std::net::Ipv4Addr>().is_ok_and(|address| range.contains(&address)) {
+                    self.refuse(config, format!("cluster-dns {dns:?} is not an address in service_cidr, {range}."));
+                }
+            }
+        }
+    }
+
+    fn outbound(&mut self) {
+        let (addresses, ports) = ("network_profile.outbound_ip_count", "network_profile.outbound_ports_allocated");
+        match self.get::<OutboundType>("network_profile.outbound_type") {
+            Some(OutboundType::LoadBalancer) => {
+                let numbers = [addresses, ports, "control_plane.node_count"].map(|path| self.get::<u32>(path));
+                let [Some(count), Some(each), Some(servers)] = numbers.map(|n| n.map(u64::from)) else { return };
+                if each * (servers + 1).min(8) > count * PORTS_PER_ADDRESS {
+                    let detail = format!(
+                        "{count} outbound addresses have {} ports, too few to give {each} to each of {servers} servers \
+                         and one more during a roll. Allocate fewer, or raise outbound_ip_count.",
+                        count * PORTS_PER_ADDRESS
+                    );
+                    self.refuse(ports, detail);
+                }
+            }
+            Some(other) => {
+                for (path, default) in [(addresses, 1), (ports, 0)] {
+                    if self.get::<u32>(path).is_some_and(|number| number != default) {
+                        self.refuse(path, format!("This is for outbound_type loadBalancer, not {other}. Remove it."));
+                    }
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn addons(&mut self) {
+        for addon in ["addons.disk_csi", "addons.cluster_autoscaler"] {
+            if self.is("addons.cloud_controller", false) && self.is(addon, true) {
+                let detail = format!(
+                    "{addon} finds a node's VM by the id that the cloud controller gives it. Set {addon} = false, or \
+                     keep the cloud controller."
+                );
+                self.refuse("addons.cloud_controller", detail);
+            }
+        }
+    }
+
+    fn identity(&mut self) {
+        let (server, agent) = ("identity.server_identity_id", "identity.agent_identity_id");
+        for path in [server, agent] {
+            if self.is("identity.create_role_assignments", false) && self.is_null::<IdentityId>(path) {
+                let detail = format!("An identity that the provider makes would have no role. Set {path}.");
+                self.refuse("identity.create_role_assignments", detail);
+            }
+        }
+        if self.get::<IdentityId>(server).is_some_and(|id| self.is(agent, id)) {
+            self.warn(
+                agent,
+                "With the servers' identity, any agent can read the server token and take over the cluster.",
+            );
+        }
+    }
+
+    fn registries(&mut self, registries: &BTreeMap<RegistryHost, Registry>) {
+        for (host, registry) in registries {
+            let path = Path::from("registries").key(host);
+            match (&registry.username, &registry.password_secret_id) {
+                (Some(_), None) | (None, Some(_)) => {
+                    self.refuse(path, "A login needs both username and password_secret_id.");
+                }
+                (None, None) if registry.endpoints.is_empty() => {
+                    self.refuse(path, "Give the registry endpoints, a login or both.");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn proxy(&mut self, proxy: Option<&HttpProxy>) {
+        if proxy.is_some_and(|proxy| proxy.http_proxy.is_none() && proxy.https_proxy.is_none()) {
+            self.refuse("http_proxy_config", "Give http_proxy, https_proxy or both.");
+        }
+    }
+
+    fn workloads(&mut self) {
+        let manifests: BTreeMap<String, Manifest> = self.get("manifests").unwrap_or_default();
+        let charts: BTreeMap<ReleaseName, HelmChart> = self.get("helm_charts").unwrap_or_default();
+        for (name, chart) in &charts {
+            let path = Path::from("helm_charts").key(name);
+            match (chart.chart.is_url(), &chart.repo) {
+                (false, None) => self.refuse(path, format!("The chart {} needs the repo that it is in.", chart.chart)),
+                (true, Some(_)) => self.refuse(path, "A chart that is given by its URL takes no repo."),
+                _ => {}
+            }
+        }
+
+        let objects = workloads::objects(&manifests, &charts);
+        let path = if manifests.is_empty() { "helm_charts" } else { "manifests" };
+        let mut seen = BTreeSet::new();
+        if let Some(twice) = objects.iter().map(workloads::describe).find(|name| !seen.insert(name.clone())) {
+            self.refuse(path, format!("{twice} is given twice, and each would undo the other. Keep one."));
+        }
+        if let Err(too_large) = workloads::check_size(&objects) {
+            self.refuse(path, too_large);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The rules that span attributes. Each is checked as soon as what it reads is known, and is silent until then.
+
+mod cluster;
+mod machine;
+mod node_pool;
+mod statestore;
+
+use std::fmt::Display;
+
+use tfplugin::{Attribute, Diagnostic, Diagnostics, Draft, Object, Path};
+
+/// A configuration under check, and what has been found wrong with it.
+struct Rules<'a, M> {
+    draft: &'a Draft<M>,
+    found: &'a mut Diagnostics,
+}
+
+impl<M: Object> Rules<'_, M> {
+    /// The attribute, if it is set or has a default, and is known and valid.
+    fn get<T: Attribute>(&self, path: impl Into<Path>) -> Option<T> {
+        self.draft.get(path)
+    }
+
+    fn is<T: Attribute>(&self, path: impl Into<Path>, value: T) -> bool {
+        self.get(path) == Some(value)
+    }
+
+    /// Whether the attribute is certain to be null. An unknown or invalid one is not.
+    fn is_null<T: Attribute>(&self, path: impl Into<Path>) -> bool {
+        self.is::<Option<T>>(path, None)
+    }
+
+    fn refuse(&mut self, path: impl Into<Path>, detail: impl Display) {
+        let path = path.into();
+        self.found.push(Diagnostic::error(format!("Invalid value for {path}"), detail).at(path));
+    }
+
+    fn warn(&mut self, path: impl Into<Path>, detail: impl Display) {
+        let path = path.into();
+        self.found.push(Diagnostic::warning(format!("Check the value of {path}"), detail).at(path));
+    }
+}

@@ -1,0 +1,122 @@
+//! Kubernetes objects and Helm releases.
+
+use serde_json::{Map, Value};
+
+use super::text::{is_word, refusal, value};
+use super::yaml::{self, yaml_text};
+
+const MAX_BYTES: usize = 8 << 20;
+
+yaml_text! {
+    /// Kubernetes objects, in any number of YAML documents.
+    Manifest(Vec<Value>), MAX_BYTES, objects
+}
+
+impl Manifest {
+    /// Each has an `apiVersion`, a `kind` and a `metadata.name`. The items of a `List` stand in its place.
+    pub fn objects(&self) -> &[Value] {
+        &self.meaning
+    }
+}
+
+fn objects(text: &str) -> Result<Vec<Value>, String> {
+    let mut objects = Vec::new();
+    for mut document in yaml::documents(text)? {
+        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        match document.get_mut("items") {
+            Some(Value::Array(items)) if is_list => objects.append(items),
+            _ => objects.push(document),
+        }
+    }
+    for (index, object) in objects.iter().enumerate() {
+        check_object(object).map_err(|fault| format!("Object {} {fault}.", index + 1))?;
+    }
+    Ok(objects)
+}
+
+fn check_object(object: &Value) -> Result<(), String> {
+    const QUOTE: &str = "must be a string, so quote it if it looks like a number or like true, yes or no";
+    if !object.is_object() {
+        return Err("is not a map. Give the YAML text itself, as file() does, and not a path or a list".into());
+    }
+    let metadata = &object["metadata"];
+    let required =
+        [("apiVersion", &object["apiVersion"]), ("kind", &object["kind"]), ("metadata.name", &metadata["name"])];
+    for (field, value) in required {
+        match value.as_str() {
+            Some(text) if !text.is_empty() && !text.contains(char::is_control) => {}
+            None if !value.is_null() => return Err(format!("has a {field} that {QUOTE}")),
+            _ => return Err(format!("needs {field}")),
+        }
+    }
+    match &metadata["namespace"] {
+        Value::Null => {}
+        Value::String(name) if name.is_empty() || is_lower_label(name, 63) => {}
+        _ => {
+            return Err("has a metadata.namespace that is not a string of lower-case letters, digits and hyphens".into());
+        }
+    }
+    for field in ["labels", "annotations"] {
+        let entries = match &metadata[field] {
+            Value::Null => continue,
+            Value::Object(entries) => entries,
+            _ => return Err(format!("has a metadata.{field} that is not a map")),
+        };
+        if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+            return Err(format!("has {key:?} in metadata.{field}, whose value {QUOTE}"));
+        }
+    }
+    Ok(())
+}
+
+fn is_lower_label(text: &str, limit: usize) -> bool {
+    is_word(text, "-", limit) && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+yaml_text! {
+    /// A chart's values.
+    HelmValues(Map<String, Value>), 1 << 20, yaml::map
+}
+
+impl HelmValues {
+    /// The same text for all that mean the same.
+    pub fn canonical(&self) -> String {
+        yaml::flow_yaml(&self.meaning.clone().into())
+    }
+}
+
+value! {
+    /// A Helm release's name. `helm-install-<name>` must fit a label's 63 characters.
+    #[derive(PartialOrd, Ord)]
+    ReleaseName(String) = |text| {
+        let what = "a release name";
+        if !is_lower_label(text, 50) {
+            return Err(refusal(text, what, "use 1 to 50 lower-case letters, digits and hyphens, with no hyphen at an end"));
+        }
+        if text.starts_with("rke2-") {
+            let rule = "RKE2's own charts start with rke2-. To change one, put a HelmChartConfig in manifests";
+            return Err(refusal(text, what, rule));
+        }
+        Ok(text.to_owned())
+    }
+}
+
+value! {
+    /// A Kubernetes namespace's name.
+    Namespace(String) = |text| {
+        if is_lower_label(text, 63) {
+            return Ok(text.to_owned());
+        }
+        Err(refusal(text, "a namespace", "use 1 to 63 lower-case letters, digits and hyphens, with no hyphen at an end"))
+    }
+}
+
+value! {
+    /// A chart's version, or a range of versions.
+    ChartVersion(String) = |text| {
+        if super::text::is_made_of(text, ".+-_^~<>=!*|, ", 128) && !text.starts_with('-') {
+            return Ok(text.to_owned());
+        }
+        Err(refusal(text, "a chart version", "use a form such as \"1.18.2\" or \"~1.18\""))
+    }
+}

@@ -1,0 +1,35 @@
+//! The types that attributes parse into. `Display` gives one spelling for all that mean the same, except for scripts
+//! and YAML, which keep the user's text.
+
+mod choices;
+mod host;
+mod ids;
+mod keys;
+mod labels;
+mod manifest;
+mod names;
+mod network;
+mod rke2_config;
+mod rke2_keys;
+mod schedule;
+mod tags;
+pub(super) mod text;
+mod urls;
+mod version;
+mod yaml;
+
+pub use choices::*;
+pub use host::*;
+pub use ids::*;
+pub use keys::*;
+pub use labels::*;
+pub use manifest::*;
+pub use names::*;
+pub use network::*;
+pub use rke2_config::*;
+pub use schedule::*;
+pub use tags::*;
+pub use text::Caseless;
+pub use urls::*;
+pub use version::*;
+pub use yaml::flow_yaml;
