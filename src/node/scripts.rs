@@ -1,12 +1,14 @@
 //! The static files that run on a VM. `docs/node-protocol.md` says what they do.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flate2::Compression;
-use flate2::write::GzEncoder;
+
+use super::gzip;
 
 /// A file that cloud-init writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,11 +62,5 @@ pub fn ctl_helper() -> String {
     let modules: BTreeMap<_, _> = (VERBS.iter().chain(MODULES).chain(SERVER_MODULES))
         .map(|file| (file.path.rsplit_once('/').map_or(file.path, |(_, name)| name), file.text))
         .collect();
-    pack(&serde_json::json!(modules).to_string())
-}
-
-fn pack(text: &str) -> String {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-    let packed = gzip.write_all(text.as_bytes()).and_then(|()| gzip.finish());
-    STANDARD.encode(packed.expect("writing to memory cannot fail"))
+    STANDARD.encode(gzip(serde_json::json!(modules).to_string().as_bytes()))
 }

@@ -1,0 +1,219 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::vm::{AGENT_PASSWORD, NAME, SERVER_PASSWORD, Vm, node, now, token};
+use super::world::merge;
+
+const STATE: &str = "/var/lib/rke2-azure/state";
+const JOIN: &str = "/etc/rancher/rke2/config.yaml.d/20-join.yaml";
+
+/// A server that has installed RKE2 and waits for a cluster.
+pub fn waiting_server() -> Vm {
+    let vm = Vm::new(json!({}));
+    vm.world().cluster_answers = false;
+    let until_join = format!(
+        "setsid bash /var/lib/rke2-azure/boot.sh & until grep -qs 'join\\|failed' {STATE}/boot.json; do sleep 0.1; done
+         kill -- -$!; wait"
+    );
+    vm.bash(&["-c", &until_join], &[]);
+    assert_eq!(vm.ctl("status", json!({}))["boot"], json!({ "state": "running", "phase": "join" }));
+    vm
+}
+
+/// Gives the stand-in etcd healthy voters, of which the first leads and is this VM.
+fn with_members(vm: &Vm, count: u64) {
+    let url = |index| format!("https://10.100.100.{}:2379", 100 + index);
+    let members = Vec::from_iter((0..count).map(|index| {
+        let node = if index == 0 { NAME.into() } else { format!("{}00000{index}", "s".repeat(40)) };
+        json!({ "ID": u64::MAX - index, "name": node + "-1a2b3c4d", "peerURLs": [url(index)], "clientURLs": [url(index)] })
+    }));
+    let health = Vec::from_iter((0..count).map(|index| json!({ "endpoint": url(index), "health": true })));
+    let status = json!([{ "Endpoint": "https://127.0.0.1:2379", "Status": { "leader": u64::MAX } }]);
+    vm.write("/etcd-list", json!({ "members": members }).to_string());
+    vm.write("/etcd-health", json!(health).to_string());
+    vm.write("/etcd-status", status.to_string());
+}
+
+#[track_caller]
+pub fn check(answer: &Value, result: &str, message: &str) {
+    assert!(answer["result"] == result && answer["message"].as_str().unwrap_or("").contains(message), "{answer}");
+}
+
+#[test]
+fn a_disk_that_is_not_ready_answers_booting() {
+    let vm = Vm::new(json!({}));
+    for verb in ["status", "wait", "diagnose", "found", "drain"] {
+        check(&vm.ctl(verb, json!({ "until": "installed", "timeout": 0 })), "booting", "");
+    }
+    vm.world().downloads.clear();
+    vm.boot();
+    check(&vm.ctl("found", json!({ "id": "1" })), "booting", "");
+    let status = vm.ctl("wait", json!({ "until": "installed", "timeout": 40 }));
+    assert_eq!((&status["boot"]["state"], &status["cluster"]), (&json!("failed"), &Value::Null));
+}
+
+#[test]
+fn a_guard_that_fails_stops_every_verb_that_changes_something() {
+    let vm = Vm::new(json!({})).booted();
+    let on_cluster = ["drain", "mark", "remove", "apply", "snapshot"];
+    let all = [&on_cluster[..], &["found", "fetch", "restore", "restart"]].concat();
+    vm.write("/calls", "");
+    vm.world().api_calls.clear();
+    for (verbs, fields, message) in [
+        (&all[..], json!({ "nonce": "of an earlier disk" }), "nonce"),
+        (&all[..], json!({ "expires": now() - 5 }), "expired"),
+        (&on_cluster[..], json!({ "uid": "another" }), "another cluster"),
+        (&["restart"][..], json!({ "nonce": null }), "nonce"),
+        (&["restart"][..], json!({ "expires": null }), "expired"),
+        (&["mark"][..], json!({ "uid": null }), "another cluster"),
+        (&["status"][..], json!({ "format": 2 }), "format 2"),
+        (&["reimage"][..], json!({}), "no verb"),
+    ] {
+        verbs.iter().for_each(|verb| check(&vm.ctl(verb, fields.clone()), "refused", message));
+    }
+    assert!(vm.read("/calls").lines().all(|call| call.starts_with("kubectl")));
+    assert!(vm.world().api_calls.iter().all(|call| call == "GET /api/v1/namespaces/kube-system"));
+}
+
+#[test]
+fn a_cluster_is_founded_once_and_never_beside_another() {
+    let vm = waiting_server();
+    let pems =
+        json!({ "format": 1, "server-ca.crt": "a", "server-ca.key": "b", "client-ca.crt": "c", "client-ca.key": "d" });
+    vm.world().secrets.insert("cas".into(), pems.to_string());
+
+    vm.world().cluster_answers = true;
+    check(&vm.ctl("found", json!({ "id": "1" })), "refused", "a cluster has answered");
+    vm.assert_no_call("RKE2 starts");
+
+    vm.world().cluster_answers = false;
+    check(&vm.ctl("found", json!({ "id": "1" })), "ok", "");
+    check(&vm.ctl("found", json!({ "id": "2" })), "ok", "");
+    assert_eq!(vm.ctl("status", json!({}))["job"], json!({ "id": "1", "state": "done", "message": "" }));
+    assert_eq!(vm.read("/calls").matches("RKE2 starts alone").count(), 1);
+    assert_eq!(vm.read("/var/lib/rancher/rke2/server/tls/client-ca.key"), "d");
+    assert!(vm.read("/drop-ins").contains("tier=web") && vm.path(JOIN).exists());
+    vm.booted();
+}
+
+#[test]
+fn a_job_that_died_is_reported_and_leaves_no_way_to_found() {
+    let vm = Vm::new(json!({})).booted();
+    let job = json!({ "format": 1, "id": "1", "state": "running", "message": "", "launched": now() - 100 });
+    vm.write(&format!("{STATE}/job.json"), job.to_string());
+    fs::rename(vm.path(JOIN), vm.path(&format!("{STATE}/20-join.yaml"))).unwrap();
+    let vm = vm.booted();
+    vm.assert_no_call("RKE2 starts alone");
+    assert_eq!(vm.ctl("status", json!({}))["job"]["state"], "failed");
+}
+
+#[test]
+fn flags_describe_each_node() {
+    let vm = Vm::new(json!({})).booted();
+    with_members(&vm, 1);
+    let uninitialized = json!([{ "key": "node.cloudprovider.kubernetes.io/uninitialized", "effect": "NoSchedule" }]);
+    let owns_old = r#"{"format": 1, "labels": ["old"], "taints": []}"#;
+    let cases = [
+        (json!({}), "0f"),
+        (json!({ "status": null }), "0d"),
+        (json!({ "spec": { "providerID": null } }), "0d"),
+        (json!({ "spec": { "taints": uninitialized } }), "0d"),
+        (json!({ "metadata": { "annotations": { "rke2-azure/booted": null } } }), "0d"),
+        (json!({ "metadata": { "annotations": { "rke2-azure/booted": "bbbbbbbb-1" } } }), "8d"),
+        (json!({ "metadata": { "labels": { "rke2-azure/revision": "old" } } }), "0b"),
+        (json!({ "metadata": { "labels": { "tier": "db" } } }), "07"),
+        (json!({ "metadata": { "labels": { "old": "" } } }), "0f"),
+        (json!({ "metadata": { "labels": { "old": "" }, "annotations": { "rke2-azure/owned": owns_old } } }), "07"),
+        (json!({ "spec": { "unschedulable": true } }), "2f"),
+        (
+            json!({ "spec": { "unschedulable": true }, "metadata": { "annotations": { "rke2-azure/cordoned": "" } } }),
+            "3f",
+        ),
+        (json!({ "metadata": { "annotations": { "rke2-azure/shielded": "ours" } } }), "4f"),
+    ];
+    for (index, (changes, _)) in cases.iter().enumerate() {
+        add_agent(&vm, &format!("demo-web{index:06}"), changes.clone());
+    }
+    add_agent(&vm, "demo-web0000zz", json!({}));
+    add_agent(&vm, "demo-web2000000", json!({}));
+    let cluster = &vm.ctl("status", json!({ "group": group(cases.len() + 1) }))["cluster"];
+    assert_eq!(cluster["flags"], cases.map(|(_, flags)| flags).concat() + "00");
+    assert_eq!(cluster["strays"], json!(["0000zz"]));
+    let member = json!({ "id": "ffffffffffffffff", "node": NAME, "address": "10.100.100.100", "learner": false,
+                         "healthy": true, "leader": true });
+    assert_eq!(cluster["members"], json!([member]));
+}
+
+fn add_agent(vm: &Vm, name: &str, changes: Value) {
+    let mut agent = node(name);
+    agent["metadata"]["labels"] = json!({ "rke2-azure/revision": "new", "tier": "web" });
+    agent["metadata"]["annotations"] = json!({ "rke2-azure/booted": "aaaaaaaa-1" });
+    merge(&mut agent, changes);
+    vm.world().nodes.insert(name.into(), agent);
+}
+
+fn group(count: usize) -> Value {
+    let nodes = Vec::from_iter((0..count).map(|index| format!("{index:06}:aaaaaaaa")));
+    json!({ "prefix": "demo-web", "nodes": nodes, "revision": "new", "labels": { "tier": "web" }, "taints": [] })
+}
+
+#[test]
+fn a_thousand_nodes_fit_the_answer_and_take_a_few_calls() {
+    let vm = Vm::new(json!({})).booted();
+    with_members(&vm, 8);
+    let error = json!({ "rke2-azure/snapshot-error": "é".repeat(2000) });
+    for index in 0..1100 {
+        let changes = json!({ "spec": { "unschedulable": true }, "metadata": { "annotations": error } });
+        add_agent(&vm, &format!("demo-web{index:06}"), changes);
+    }
+    vm.world().api_calls.clear();
+    let cluster = &vm.ctl("wait", json!({ "group": group(1000), "until": "ready", "timeout": 40 }))["cluster"];
+    assert_eq!(cluster["flags"], "2f".repeat(1000));
+    assert_eq!((&cluster["strays"][0], cluster["members"].as_array().unwrap().len()), (&json!("001000"), 8));
+    assert!(cluster["snapshot_error"].as_str().unwrap().starts_with('é'));
+    assert_eq!(vm.world().api_calls.len(), 5);
+}
+
+#[test]
+fn a_member_stays_unless_the_membership_is_as_expected() {
+    let vm = Vm::new(json!({})).booted();
+    with_members(&vm, 2);
+    let (own, other) = ("ffffffffffffffff", "fffffffffffffffe");
+    for (member, members, result, message) in [
+        (other, vec![own, other, "1"], "refused", "members have changed"),
+        (own, vec![own, other], "refused", "its own"),
+        ("1", vec![own, other, "1"], "ok", ""),
+    ] {
+        check(&vm.ctl("remove", json!({ "member": member, "successor": own, "members": members })), result, message);
+    }
+    vm.assert_no_call("member remove");
+}
+
+#[test]
+fn a_diagnosis_fits_and_holds_no_secret() {
+    let vm = Vm::new(json!({}));
+    vm.write("/etc/rke2-azure/post-userdata", "seq 5000; cat /etc/rancher/rke2/*token; echo; echo the end; exit 7");
+    vm.write("/journal", format!("{}\nusing {}\nfatal\n", "é".repeat(9000), token("node", "another")));
+    vm.boot();
+    let answer = vm.ctl("diagnose", json!({}));
+    assert_eq!(answer["boot"]["message"], "post_userdata exited with status 7");
+    let log = answer["log"].as_str().unwrap();
+    assert!(log.contains("the end") && log.ends_with("using [redacted]\nfatal"), "{log}");
+    assert!(!log.contains(SERVER_PASSWORD) && !log.contains(AGENT_PASSWORD), "{log}");
+}
+
+#[test]
+fn a_restart_registers_again_without_repeating_hooks() {
+    let vm = Vm::new(json!({ "role": "agent" }));
+    vm.write("/etc/rke2-azure/post-userdata", "echo ran >>/var/hook");
+    let vm = vm.booted();
+    vm.world().nodes.insert(NAME.into(), node(NAME));
+    vm.write("/drop-ins", "");
+    check(&vm.ctl("restart", json!({})), "ok", "");
+    assert!(vm.read("/drop-ins").contains("tier=web"));
+    assert_eq!(vm.ctl("status", json!({}))["boot"]["state"], "running");
+    let vm = vm.booted();
+    assert!(vm.world().nodes[NAME]["metadata"]["annotations"]["rke2-azure/booted"].is_string());
+    assert_eq!(vm.read("/var/hook"), "ran\n");
+}

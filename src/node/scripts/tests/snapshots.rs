@@ -1,0 +1,114 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::ctl::{check, waiting_server};
+use super::vm::{NAME, Vm, node, now, sha256};
+use super::world::Blob;
+
+const LOCAL: &str = "/var/lib/rancher/rke2/server/db/snapshots";
+const OLD: [&str; 4] =
+    ["3f9c/20200101T000000Z-a", "3f9c/20200102T000000Z-b", "3f9c/20200103T000000Z-a", "3f9c/20200104T000000Z-b"];
+const NOT_OURS: [&str; 3] = ["0000/20100101T000000Z-a", "3f9c/0-notes.txt", "3f9c0/20100101T000000Z-a"];
+
+fn blob(bytes: &[u8], reason: &str) -> Blob {
+    let checksum = sha256(bytes);
+    let metadata = [("format", "1"), ("sha256", &checksum), ("rke2_version", "v1.35.7+rke2r1"), ("reason", reason)];
+    Blob { metadata: metadata.map(|(key, value)| (key.into(), value.into())).into(), bytes: bytes.into() }
+}
+
+fn tick(vm: &Vm) -> bool {
+    vm.bash(&["/var/lib/rke2-azure/step.sh", "tend"], &[]).status.success()
+}
+
+fn upload_error(vm: &Vm) -> Value {
+    vm.world().nodes[NAME]["metadata"]["annotations"]["rke2-azure/snapshot-error"].clone()
+}
+
+#[test]
+fn a_snapshot_is_stored_and_only_our_oldest_are_pruned() {
+    for (retention, reason, kept) in [(3, "roll", &OLD[2..]), (1, "roll", &[]), (0, "roll", &[]), (1, "restore", &OLD)]
+    {
+        let vm = Vm::new(json!({ "snapshots": { "retention": retention } })).booted();
+        vm.world().blobs.extend(OLD.iter().chain(&NOT_OURS).map(|name| (name.to_string(), Blob::default())));
+        let answer = vm.ctl("snapshot", json!({ "reason": reason }));
+        check(&answer, "ok", "");
+
+        let stored = vm.world().blobs.remove(answer["name"].as_str().unwrap()).unwrap();
+        let expected = blob(b"etcd's data\n", reason);
+        assert_eq!((stored.bytes, stored.metadata), (expected.bytes, expected.metadata));
+        let mut others = [kept, &NOT_OURS].concat();
+        others.sort_unstable();
+        assert_eq!(Vec::from_iter(vm.world().blobs.keys()), others);
+        assert_eq!(fs::read_dir(vm.path(LOCAL)).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_scheduled_snapshot_is_retried_and_its_failure_shows_meanwhile() {
+    let vm = Vm::new(json!({})).booted();
+    vm.write(&format!("{LOCAL}/etcd-snapshot-{NAME}-1769860800"), "whole");
+    vm.write(&format!("{LOCAL}/etcd-snapshot-{NAME}-1769904000.part"), "half");
+    vm.world().container_is_gone = true;
+    assert!(!tick(&vm));
+    assert!(upload_error(&vm).as_str().unwrap().contains("ContainerNotFound"));
+    check(&vm.ctl("snapshot", json!({ "reason": "roll" })), "failed", "ContainerNotFound");
+
+    vm.world().container_is_gone = false;
+    assert!(tick(&vm));
+    assert_eq!(Vec::from_iter(vm.world().blobs.keys()), [&format!("3f9c/20260131T120000Z-{NAME}")]);
+    assert_eq!(upload_error(&vm), Value::Null);
+    vm.write("/calls", "");
+    assert!(tick(&vm));
+    vm.assert_no_call("curl");
+}
+
+#[test]
+fn a_later_server_uploads_only_what_the_first_did_not() {
+    let vm = Vm::new(json!({})).booted();
+    vm.world().nodes.insert("demo-server000000".into(), node("demo-server000000"));
+    vm.world().blobs.insert("3f9c/20200101T000001Z-demo-server000000".into(), blob(b"theirs", "scheduled"));
+    // A copy is stored; it is the first server's turn; that turn has passed.
+    for (taken, blobs) in [(1_577_836_800, 1), (now() - 5, 1), (now() - 400, 2)] {
+        vm.write(&format!("{LOCAL}/etcd-snapshot-{NAME}-{taken}"), "ours");
+        assert!(tick(&vm));
+        assert_eq!(vm.world().blobs.len(), blobs, "{taken}");
+    }
+}
+
+#[test]
+fn a_truncated_or_missing_snapshot_stops_nothing() {
+    let vm = Vm::new(json!({})).booted();
+    let mut truncated = blob(b"etcd's data", "roll");
+    truncated.bytes.pop();
+    vm.world().blobs.insert(OLD[0].into(), truncated);
+    for (name, message) in [(OLD[0], "truncated or damaged"), (OLD[1], "has no snapshot")] {
+        check(&vm.ctl("fetch", json!({ "name": name })), "failed", message);
+        check(&vm.ctl("restore", json!({ "id": name, "name": name })), "ok", "");
+        let job = &vm.ctl("status", json!({}))["job"];
+        assert!(job["state"] == "failed" && job["message"].as_str().unwrap().contains(message), "{job}");
+    }
+    vm.assert_no_call("systemctl stop");
+    vm.assert_no_call("RKE2 resets");
+}
+
+#[test]
+fn a_restore_acts_once_and_lets_the_boot_go_on() {
+    let vm = waiting_server();
+    vm.world().blobs.insert(OLD[0].into(), blob(b"etcd's data", "roll"));
+    assert_eq!(vm.ctl("fetch", json!({ "name": OLD[0] }))["rke2_version"], "v1.35.7+rke2r1");
+    vm.world().blobs.clear();
+    for _ in 0..2 {
+        check(&vm.ctl("restore", json!({ "id": "1", "name": OLD[0] })), "ok", "");
+        assert_eq!(vm.ctl("wait", json!({ "until": "job", "timeout": 40 }))["job"]["state"], "done");
+    }
+    vm.assert_calls(&[
+        "systemctl stop rke2-azure-boot.service",
+        "systemctl stop rke2-server.service",
+        "RKE2 resets alone",
+        "RKE2 starts alone",
+        "systemctl start --no-block rke2-azure-boot.service",
+    ]);
+    assert_eq!((vm.read("/calls").matches("RKE2 resets").count(), vm.read("/restored")), (1, "etcd's data".into()));
+    vm.booted().assert_calls(&["RKE2 starts with server:"]);
+}

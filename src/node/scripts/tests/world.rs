@@ -1,0 +1,157 @@
+//! All that a test's VM can reach, behind one Unix socket: downloads, Azure's services and the Kubernetes API.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+
+pub const ACCESS_TOKEN: &str = "access-token-of-the-vm";
+pub const VM_ID: &str = "9f31c2ab-0000-4000-8000-000000000000";
+pub const UID: &str = "uid-of-kube-system";
+
+#[derive(Default)]
+pub struct World {
+    /// By host and path.
+    pub downloads: BTreeMap<String, Vec<u8>>,
+    pub secrets: BTreeMap<String, String>,
+    pub blobs: BTreeMap<String, Blob>,
+    pub container_is_gone: bool,
+    pub cluster_answers: bool,
+    pub nodes: BTreeMap<String, Value>,
+    /// `METHOD path` of each call to the Kubernetes API.
+    pub api_calls: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Blob {
+    pub metadata: BTreeMap<String, String>,
+    pub bytes: Vec<u8>,
+}
+
+struct Request {
+    method: String,
+    url: url::Url,
+    headers: BTreeMap<String, String>,
+    body: Vec<u8>,
+}
+
+type Reply = (u16, Blob);
+
+fn reply(status: u16, body: impl ToString) -> Reply {
+    (status, Blob { bytes: body.to_string().into_bytes(), ..Blob::default() })
+}
+
+pub fn serve(socket: &Path, world: Arc<Mutex<World>>) {
+    let listener = UnixListener::bind(socket).unwrap();
+    thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(exchange(stream, &world))));
+}
+
+fn exchange(mut stream: UnixStream, world: &Mutex<World>) -> io::Result<()> {
+    let mut reader = BufReader::new(stream.try_clone()?);
+    let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let headers: BTreeMap<String, String> = (head.iter().filter_map(|line| line.split_once(": ")))
+        .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+        .collect();
+    if headers.contains_key("expect") {
+        stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+    }
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body)?;
+    let line: Vec<&str> = head[0].split(' ').collect();
+    let url = format!("http://{}{}", headers["host"], line[1]).parse().unwrap();
+    let (status, blob) = world.lock().unwrap().answer(&Request { method: line[0].into(), url, headers, body });
+    write!(stream, "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: {}\r\n", blob.bytes.len())?;
+    blob.metadata.iter().try_for_each(|(key, value)| write!(stream, "x-ms-meta-{key}: {value}\r\n"))?;
+    stream.write_all(b"\r\n")?;
+    stream.write_all(&blob.bytes)
+}
+
+impl World {
+    fn answer(&mut self, request: &Request) -> Reply {
+        let has = |name: &str, value: &str| request.headers.get(name).is_some_and(|found| found == value);
+        let (host, path) = (request.url.host_str().unwrap(), request.url.path());
+        match host {
+            "169.254.169.254" if !has("metadata", "true") => reply(400, ""),
+            "169.254.169.254" => reply(200, json!({ "access_token": ACCESS_TOKEN, "compute": { "vmId": VM_ID } })),
+            "vault.test" | "blob.test" if !has("authorization", &format!("Bearer {ACCESS_TOKEN}")) => reply(401, ""),
+            "vault.test" => self.vault(request, path.trim_start_matches("/secrets/")),
+            "blob.test" => self.storage(request, path.strip_prefix("/snapshots/")),
+            "servers.test" => reply(if self.cluster_answers { 200 } else { 502 }, ""),
+            "localhost" => self.kubernetes(request, path),
+            _ => match self.downloads.get(&format!("{host}{path}")) {
+                Some(bytes) => (200, Blob { bytes: bytes.clone(), ..Blob::default() }),
+                None => reply(404, ""),
+            },
+        }
+    }
+
+    fn vault(&mut self, request: &Request, name: &str) -> Reply {
+        if request.method == "PUT" {
+            let body: Value = serde_json::from_slice(&request.body).unwrap();
+            self.secrets.insert(name.into(), body["value"].as_str().unwrap().into());
+        }
+        self.secrets.get(name).map_or(reply(404, ""), |value| reply(200, json!({ "value": value })))
+    }
+
+    fn storage(&mut self, request: &Request, name: Option<&str>) -> Reply {
+        match (request.method.as_str(), name) {
+            _ if self.container_is_gone => reply(404, "<Error><Code>ContainerNotFound</Code></Error>"),
+            ("PUT", Some(name)) => {
+                let metadata = (request.headers.iter())
+                    .filter_map(|(key, value)| Some((key.strip_prefix("x-ms-meta-")?.to_owned(), value.clone())));
+                self.blobs.insert(name.into(), Blob { metadata: metadata.collect(), bytes: request.body.clone() });
+                reply(201, "")
+            }
+            ("DELETE", Some(name)) => reply(self.blobs.remove(name).map_or(404, |_| 202), ""),
+            (_, Some(name)) => self.blobs.get(name).map_or(reply(404, ""), |blob| (200, blob.clone())),
+            (_, None) => self.list(&request.url.query_pairs().into_owned().collect()),
+        }
+    }
+
+    /// Two blobs a page, behind a byte order mark as Azure sends one.
+    fn list(&self, query: &BTreeMap<String, String>) -> Reply {
+        let from = query.get("marker").cloned().unwrap_or_default();
+        let mut blobs = self.blobs.range(from..).filter(|(name, _)| name.starts_with(&query["prefix"]));
+        let entry = |(name, blob): (&String, &Blob)| {
+            let reason = blob.metadata.get("reason").map_or("", String::as_str);
+            format!("<Blob><Name>{name}</Name><Metadata><reason>{reason}</reason></Metadata></Blob>")
+        };
+        let page: String = blobs.by_ref().take(2).map(entry).collect();
+        let next = blobs.next().map_or("", |(name, _)| name);
+        let results = format!("<Blobs>{page}</Blobs><NextMarker>{next}</NextMarker>");
+        reply(200, format!("\u{feff}<?xml version=\"1.0\"?><EnumerationResults>{results}</EnumerationResults>"))
+    }
+
+    fn kubernetes(&mut self, request: &Request, path: &str) -> Reply {
+        self.api_calls.push(format!("{} {path}", request.method));
+        let node = path.strip_prefix("/api/v1/nodes/").and_then(|name| self.nodes.get_mut(name));
+        match (path, node) {
+            (_, Some(node)) => {
+                if request.method == "PATCH" {
+                    merge(node, serde_json::from_slice(&request.body).unwrap());
+                }
+                reply(200, node)
+            }
+            ("/api/v1/nodes", _) => reply(200, json!({ "items": Vec::from_iter(self.nodes.values()) })),
+            ("/api/v1/pods", _) => reply(200, json!({ "metadata": {}, "items": [] })),
+            ("/api/v1/namespaces/kube-system", _) => reply(200, json!({ "metadata": { "uid": UID } })),
+            _ => reply(404, "{}"),
+        }
+    }
+}
+
+/// RFC 7386.
+pub fn merge(target: &mut Value, patch: Value) {
+    let Value::Object(fields) = patch else { return *target = patch };
+    for (key, value) in fields {
+        match (value, target.as_object_mut()) {
+            (Value::Null, Some(object)) => drop(object.remove(&key)),
+            (Value::Null, None) => {}
+            (value, _) => merge(&mut target[key], value),
+        }
+    }
+}
