@@ -2,6 +2,7 @@
 //!
 //! `docs/node-protocol.md` is the contract. Nothing here calls Azure.
 
+pub mod addons;
 mod custom_data;
 mod documents;
 pub mod kubeconfig;
@@ -12,6 +13,8 @@ mod revision;
 mod rke2_config;
 pub mod scripts;
 pub mod secrets;
+#[cfg(test)]
+mod tests;
 pub mod workloads;
 
 use std::io::Write;

@@ -116,7 +116,9 @@ fn with_subject(certificate: &[u8], subject: Vec<u8>, signer: &KeyPair) -> Resul
 }
 
 fn sequence(elements: &[Vec<u8>]) -> Vec<u8> {
-    yasna::construct_der(|der| der.write_sequence(|der| elements.iter().for_each(|element| der.next().write_der(element))))
+    yasna::construct_der(|der| {
+        der.write_sequence(|der| elements.iter().for_each(|element| der.next().write_der(element)))
+    })
 }
 
 fn authority(name: &str) -> Result<(String, String), PkiError> {

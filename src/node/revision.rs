@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-use crate::spec::{Etcd, Image, Machine, NodeSettings, Role, Script, SubjectAltName, SubnetId, Version, without_blanks};
+use crate::spec::{
+    Etcd, Image, Machine, NodeSettings, Role, Script, SubjectAltName, SubnetId, Version, without_blanks,
+};
 
 /// What the user asked of one scale set's nodes. All of it can be known at plan time.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +63,8 @@ fn lower(text: &impl ToString) -> String {
 fn settings_meaning(settings: &NodeSettings) -> Value {
     let mut json = json!(settings);
     for (host, registry) in &settings.registries {
-        json["registries"][host.as_str()]["password_secret_id"] = json!(registry.password_secret_id.as_ref().map(lower));
+        json["registries"][host.as_str()]["password_secret_id"] =
+            json!(registry.password_secret_id.as_ref().map(lower));
     }
     json
 }

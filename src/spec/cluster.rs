@@ -244,7 +244,7 @@ impl Cluster {
 }
 
 /// Checks the size of a pod or service range, and that it leaves alone the addresses that a node needs.
-fn cluster_range(range: &Cidr, widest: u8, narrowest: u8) -> Result<(), String> {
+pub(super) fn cluster_range(range: &Cidr, widest: u8, narrowest: u8) -> Result<(), String> {
     const RESERVED: [(&str, &str); 5] = [
         ("0.0.0.0/8", "which cannot be routed"),
         ("127.0.0.0/8", "the loopback range"),
@@ -263,7 +263,7 @@ fn cluster_range(range: &Cidr, widest: u8, narrowest: u8) -> Result<(), String> 
     }
 }
 
-fn outbound_ports(ports: &u32) -> Result<(), String> {
+pub(super) fn outbound_ports(ports: &u32) -> Result<(), String> {
     match ports {
         0..=64_000 if ports.is_multiple_of(8) => Ok(()),
         _ => Err(format!("Azure cannot allocate {ports} ports: use a multiple of 8, up to 64000.")),

@@ -187,14 +187,14 @@ impl Machine {
     }
 }
 
-fn can_boot(disk: &DiskType) -> Result<(), String> {
+pub(super) fn can_boot(disk: &DiskType) -> Result<(), String> {
     match disk {
         DiskType::PremiumV2Lrs => Err(format!("Azure cannot boot from a {disk} disk. Use Premium_LRS.")),
         _ => Ok(()),
     }
 }
 
-fn distinct_luns(disks: &[DataDisk]) -> Result<(), String> {
+pub(super) fn distinct_luns(disks: &[DataDisk]) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     match disks.iter().find(|disk| !seen.insert(disk.lun)) {
         Some(disk) => Err(format!("Two disks have lun = {}. Give each its own.", disk.lun)),

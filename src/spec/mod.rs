@@ -11,6 +11,8 @@ mod node_pool;
 mod node_settings;
 mod rules;
 mod statestore;
+#[cfg(test)]
+pub(crate) mod tests;
 mod values;
 mod workloads;
 

@@ -113,7 +113,7 @@ impl NodePool {
     }
 }
 
-fn spot_price(price: &f64) -> Result<(), String> {
+pub(super) fn spot_price(price: &f64) -> Result<(), String> {
     let decimals = price.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
     if *price == -1.0 || (*price > 0.0 && decimals <= 5) {
         return Ok(());

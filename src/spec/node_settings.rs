@@ -79,7 +79,7 @@ pub struct HttpProxy {
     pub no_proxy: BTreeSet<NoProxyEntry>,
 }
 
-fn registry_user(name: &str) -> Result<(), String> {
+pub(super) fn registry_user(name: &str) -> Result<(), String> {
     if name.is_empty() || name.contains(|c: char| c == ':' || c.is_control()) {
         return Err("A registry's user name is one line without a colon. Put the password in a Key Vault.".into());
     }

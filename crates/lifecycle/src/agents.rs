@@ -77,7 +77,9 @@ fn reshape(desired: &Desired, observed: &Observed) -> Decision {
     let going = match (surplus, outdated) {
         _ if add > 0 => 0,
         (_, 0) => surplus,
-        // A full scale set has no room to surge into, so there the old nodes go first.
+        // A full scale set has no room to surge into, so there the old nodes go first: one alone, until a new node has
+        // shown that the revision works.
+        (0, _) if current == 0 => 1,
         (0, _) => surge.min(outdated),
         _ => surplus.min(surge).min(outdated),
     };
@@ -107,16 +109,19 @@ fn target(size: Size, observed: &Observed, rolling: bool) -> usize {
     }
 }
 
-/// The next step in taking agents away. Those that are drained go at once, whatever holds the others.
+/// The next step in taking agents away. A drain that ran out of time is dealt with before the rest of its batch is
+/// deleted, or the same pod would hold up every later batch for as long again.
 fn retire(victims: &[&Vm], desired: &Desired, observed: &Observed) -> Decision {
-    if let Some(drained) = named(victims.iter().copied(), |vm| !vm.needs_drain()) {
-        return Decision::Act(Action::Delete(drained));
+    let drained = named(victims.iter().copied(), |vm| !vm.needs_drain());
+    match named(victims.iter().copied(), Vm::needs_drain) {
+        Some(_) if observed.drain_blocked && !desired.force => {
+            let total = target(desired.size, observed, true);
+            let replaced = observed.vms.iter().filter(|vm| vm.current).count().min(total);
+            Decision::Refuse(Refusal::DrainBlocked { replaced, total })
+        }
+        Some(nodes) if observed.drain_blocked || drained.is_none() => {
+            Decision::Act(Action::Drain { nodes, force: observed.drain_blocked })
+        }
+        _ => Decision::Act(Action::Delete(drained.unwrap_or_default())),
     }
-    if observed.drain_blocked && !desired.force {
-        let total = target(desired.size, observed, true);
-        let replaced = observed.vms.iter().filter(|vm| vm.current).count().min(total);
-        return Decision::Refuse(Refusal::DrainBlocked { replaced, total });
-    }
-    let nodes = victims.iter().map(|vm| vm.name.clone()).collect();
-    Decision::Act(Action::Drain { nodes, force: observed.drain_blocked })
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::observed::{Boot, PATIENCE, Power, Vm, named};
+use crate::observed::{PATIENCE, Power, Vm, named};
 use crate::version::Skew;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub enum Action {
     /// Write to the record the one server that outlives the restore.
     RecordRestorer(String),
     Restore(String),
+    /// Restart RKE2 on these agents, so that they register with the restored cluster.
+    Restart(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,9 +100,7 @@ pub enum Refusal {
          upgrade_settings.undrainable_node_behavior = \"force\"."
     )]
     DrainBlocked { replaced: usize, total: usize },
-    #[error(
-        "A pod holds the server {0}, which still runs and votes. Relax its budget or move the pod, and apply again."
-    )]
+    #[error("A pod holds the server {0}, so its VM is kept. Relax the pod's budget or move the pod, and apply again.")]
     ServerDrainBlocked(String),
     #[error(
         "Azure keeps placing new servers in zones that already have their share, so one zone's outage could cost \
@@ -130,7 +130,7 @@ pub(crate) fn start<'a>(vms: impl IntoIterator<Item = &'a Vm>) -> Option<Decisio
 
 /// Waits for nodes that are on their way. A boot is watched on its own VM, where a failure shows at once.
 pub(crate) fn watch(pending: &[&Vm]) -> Option<Decision> {
-    let wait = match pending.iter().find(|vm| matches!(vm.boot, Boot::Running { .. })) {
+    let wait = match pending.iter().find(|vm| vm.booting()) {
         Some(booting) => Wait::Booted(booting.name.clone()),
         None => Wait::Ready(named(pending.iter().copied(), |_| true)?),
     };
@@ -168,6 +168,7 @@ impl fmt::Display for Action {
             Self::Delete(vms) => write!(f, "deleting the VM of {}", Few(vms)),
             Self::Drain { nodes, force: false } => write!(f, "draining {}", Few(nodes)),
             Self::Drain { nodes, force: true } => write!(f, "draining {} by force", Few(nodes)),
+            Self::RemoveMember { id, node, .. } if node.is_empty() => write!(f, "removing the member {id} from etcd"),
             Self::RemoveMember { node, .. } => write!(f, "removing {node} from etcd"),
             Self::DeleteNodes(nodes) => write!(f, "deleting the Node of {}", Few(nodes)),
             Self::Mark { release, .. } if !release.is_empty() => write!(f, "uncordoning {}", Few(release)),
@@ -182,6 +183,7 @@ impl fmt::Display for Action {
             Self::Fetch(server) => write!(f, "checking the snapshot on {server}"),
             Self::RecordRestorer(server) => write!(f, "choosing {server} to restore on"),
             Self::Restore(server) => write!(f, "restoring the snapshot on {server}"),
+            Self::Restart(agents) => write!(f, "restarting RKE2 on {}", Few(agents)),
         }
     }
 }

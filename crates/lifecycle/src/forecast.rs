@@ -63,7 +63,6 @@ struct World<'a> {
     zones: &'a [String],
     out_of_etcd: Vec<String>,
     created: usize,
-    shielded: bool,
 }
 
 impl<'a> World<'a> {
@@ -75,7 +74,7 @@ impl<'a> World<'a> {
             node: Some(READY),
             ..vm.clone()
         };
-        Self { vms: vms.iter().map(settled).collect(), zones, out_of_etcd: Vec::new(), created: 0, shielded: false }
+        Self { vms: vms.iter().map(settled).collect(), zones, out_of_etcd: Vec::new(), created: 0 }
     }
 
     fn run(mut self, plan: impl Fn(&Self) -> Decision) -> Forecast {
@@ -96,9 +95,7 @@ impl<'a> World<'a> {
                 }
                 Action::RemoveMember { node, .. } => self.out_of_etcd.push(node),
                 Action::Delete(names) => self.vms.retain(|vm| !names.contains(&vm.name)),
-                Action::Mark { shield, release } => {
-                    self.shielded = shield;
-                    self.each(&release).for_each(|vm| vm.node = Some(READY));
+                Action::Mark { shield, .. } => {
                     self.vms.iter_mut().flat_map(|vm| &mut vm.node).for_each(|node| node.shielded = shield);
                 }
                 // This world has no remains, add-ons or record that could call for the others.
@@ -127,7 +124,7 @@ impl<'a> World<'a> {
             current: true,
             fresh: true,
             boot: Boot::Done,
-            node: Some(Node { shielded: self.shielded, ..READY }),
+            node: Some(READY),
         });
     }
 }

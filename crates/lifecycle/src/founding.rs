@@ -49,12 +49,16 @@ pub fn plan(count: usize, observed: &Observed) -> Decision {
     if let Some(decision) = settle(vms, *waited).or_else(|| start(vms)) {
         return decision;
     }
+    if let Mandate::Founder { name, job } = mandate
+        && let Some(founder) = vms.iter().find(|vm| vm.name == *name)
+    {
+        return follow(founder, *job, observed);
+    }
     match mandate {
         Mandate::Open if !observed.etcd_data => choose(observed),
-        Mandate::Founder { name, job } => follow(name, *job, observed),
         // A cluster may be there, and only slow to answer.
         _ if *waited < GRACE && (observed.etcd_data || *mandate == Mandate::Missing) => Decision::Wait(Wait::Cluster),
-        Mandate::FounderLost => start_over(vms),
+        Mandate::Founder { .. } | Mandate::FounderLost => start_over(vms),
         Mandate::Missing | Mandate::Open => Decision::Refuse(Refusal::Unreadable),
     }
 }
@@ -63,24 +67,21 @@ pub fn plan(count: usize, observed: &Observed) -> Decision {
 fn choose(observed: &Observed) -> Decision {
     let Observed { vms, waited, .. } = observed;
     let broken =
-        |vm: &Vm| vm.power == Power::Failed || vm.boot.failed() || !vm.boot.installed() && vm.hopeless(*waited);
+        |vm: &Vm| vm.power == Power::Failed || vm.boot.failed() || !vm.installed() && vm.hopeless(*waited);
     if let Some(failed) = vms.iter().find(|vm| vm.fresh && broken(vm)) {
         return Decision::Refuse(Refusal::NodeFailed(failed.name.clone()));
     }
     if let Some(unfit) = named(vms, |vm| !vm.current || broken(vm)) {
         return Decision::Act(Action::Delete(unfit));
     }
-    match vms.iter().find(|vm| vm.boot.installed()) {
+    match vms.iter().find(|vm| vm.installed()) {
         Some(founder) => Decision::Act(Action::RecordFounder(Some(founder.name.clone()))),
         None => Decision::Wait(Wait::Installed(vms[0].name.clone())),
     }
 }
 
 /// Sees the recorded founder through.
-fn follow(name: &str, job: Job, observed: &Observed) -> Decision {
-    let Some(founder) = observed.vms.iter().find(|vm| vm.name == name) else {
-        return start_over(&observed.vms);
-    };
+fn follow(founder: &Vm, job: Job, observed: &Observed) -> Decision {
     let failed = job == Job::Failed || founder.hopeless(observed.waited);
     if failed && (founder.fresh || observed.tried) {
         return Decision::Refuse(Refusal::NodeFailed(founder.name.clone()));
@@ -88,7 +89,7 @@ fn follow(name: &str, job: Job, observed: &Observed) -> Decision {
     match job {
         _ if failed => start_over(&observed.vms),
         Job::NotStarted if !founder.current => start_over(&observed.vms),
-        Job::NotStarted if founder.boot.installed() => Decision::Act(Action::Found(founder.name.clone())),
+        Job::NotStarted if founder.installed() => Decision::Act(Action::Found(founder.name.clone())),
         Job::NotStarted => Decision::Wait(Wait::Installed(founder.name.clone())),
         Job::Running => Decision::Wait(Wait::Job(founder.name.clone())),
         Job::Failed | Job::Done => Decision::Wait(Wait::Cluster),

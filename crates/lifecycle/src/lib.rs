@@ -9,6 +9,7 @@ mod decision;
 pub mod forecast;
 pub mod founding;
 mod observed;
+pub mod rejoin;
 pub mod restore;
 pub mod servers;
 mod surge;

@@ -50,10 +50,6 @@ pub enum Boot {
 }
 
 impl Boot {
-    pub(crate) fn installed(self) -> bool {
-        matches!(self, Self::Running { installed: true } | Self::Failed { installed: true } | Self::Done)
-    }
-
     pub(crate) fn failed(self) -> bool {
         matches!(self, Self::Failed { .. })
     }
@@ -77,7 +73,7 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub id: String,
-    /// The name of its Node, whether or not that Node or its VM still exists.
+    /// The name of its Node, whether or not that Node or its VM still exists. Empty until the member has started.
     pub node: String,
     pub learner: bool,
     pub healthy: bool,
@@ -104,6 +100,16 @@ impl Vm {
         self.power == Power::Running && self.node.is_some_and(|node| node.ready)
     }
 
+    /// Whether RKE2 and its tokens are on the disk. A Ready node need not have been asked.
+    pub(crate) fn installed(&self) -> bool {
+        self.ready()
+            || matches!(self.boot, Boot::Running { installed: true } | Boot::Failed { installed: true } | Boot::Done)
+    }
+
+    pub(crate) fn booting(&self) -> bool {
+        matches!(self.boot, Boot::Running { .. })
+    }
+
     pub(crate) fn cordoned(&self) -> bool {
         self.node.is_some_and(|node| node.cordoned)
     }
@@ -115,7 +121,7 @@ impl Vm {
 
     /// For a VM that is not well: whether more waiting is pointless.
     pub(crate) fn hopeless(&self, waited: u64) -> bool {
-        let first_boot = self.fresh || matches!(self.boot, Boot::Running { .. });
+        let first_boot = self.fresh || self.booting();
         self.power == Power::Failed || self.boot.failed() || waited >= if first_boot { PATIENCE } else { GRACE }
     }
 }

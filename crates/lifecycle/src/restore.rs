@@ -30,7 +30,7 @@ pub fn plan(version: Rke2Version, observed: &Observed) -> Decision {
     if let Some(decision) = settle(vms, *waited) {
         return decision;
     }
-    let usable = || vms.iter().filter(|vm| vm.current && vm.power == Power::Running && vm.boot.installed());
+    let usable = || vms.iter().filter(|vm| vm.current && vm.power == Power::Running && vm.installed());
     let recorded = observed.restorer.as_ref().filter(|(name, _)| usable().any(|vm| vm.name == *name));
     let job = recorded.map_or(Job::NotStarted, |(_, job)| *job);
     // A server that has the snapshot already saves downloading it again.

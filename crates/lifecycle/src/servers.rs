@@ -76,22 +76,41 @@ fn wait_or(waited: u64, wait: Wait, refusal: Refusal) -> Decision {
 /// Removes the members, and then the Nodes, of VMs that are gone. Deleting a Node makes RKE2 remove its member too,
 /// unchecked, so the order matters.
 fn clear_remains(observed: &Observed, cluster: &Cluster) -> Option<Decision> {
-    let mut orphans = cluster.members.iter().filter(|member| !observed.vms.iter().any(|vm| vm.name == member.node));
+    let mut orphans = cluster.members.iter().filter(|member| orphaned(member, observed, cluster));
     // A healthy member has a VM, whatever Azure's list says.
     if let Some(Member { node, .. }) = orphans.clone().find(|member| member.healthy) {
         return Some(wait_or(observed.waited, Wait::Azure(node.clone()), Refusal::ForeignMember(node.clone())));
     }
-    match orphans.next() {
-        Some(orphan) => Some(remove(orphan, observed, cluster)),
-        None => (!cluster.strays.is_empty()).then(|| Decision::Act(Action::DeleteNodes(cluster.strays.clone()))),
+    if let Some(orphan) = orphans.next() {
+        return Some(remove(orphan, observed, cluster));
     }
+    // After a restore, a leftover Node can bear the name of a live server, which would stop if it were deleted.
+    let unclaimed = |name: &&String| !cluster.members.iter().any(|member| member.node == **name);
+    let strays: Vec<_> = cluster.strays.iter().filter(unclaimed).cloned().collect();
+    (!strays.is_empty()).then_some(Decision::Act(Action::DeleteNodes(strays)))
+}
+
+/// Whether no listed VM runs `member`, or is about to.
+fn orphaned(member: &Member, observed: &Observed, cluster: &Cluster) -> bool {
+    let Observed { vms, waited, .. } = observed;
+    if member.node.is_empty() {
+        // A server adds its member before it starts etcd, and only then does the member get a name.
+        return *waited >= GRACE || !vms.iter().any(|vm| cluster.member(vm).is_none() && !vm.hopeless(*waited));
+    }
+    // Azure reuses names, so the VM of this name may not be the one that the member ran on.
+    let superseded = || {
+        cluster.strays.contains(&member.node)
+            || cluster.members.iter().any(|other| other.healthy && other.node == member.node)
+    };
+    !vms.iter().any(|vm| vm.name == member.node) || !member.healthy && superseded()
 }
 
 /// Deals with servers that are not well. Once it has nothing to say, every server is a healthy voter.
 fn heal(observed: &Observed, cluster: &Cluster) -> Option<Decision> {
     let unwell = observed.vms.iter().filter(|vm| !(vm.ready() && cluster.votes(vm)));
-    // A server that is cordoned and out of etcd is in the last step of its retirement, however new it is.
-    if let Some(retired) = unwell.clone().find(|vm| vm.cordoned() && cluster.member(vm).is_none()) {
+    // A server that has joined and is now out of etcd is in the last steps of its retirement, however new it is.
+    let joined = |vm: &Vm| vm.cordoned() || vm.node.is_some() && !vm.fresh && !vm.booting();
+    if let Some(retired) = unwell.clone().find(|vm| joined(vm) && cluster.member(vm).is_none()) {
         return Some(retire(retired, observed, cluster));
     }
     let (hopeless, pending): (Vec<_>, Vec<_>) = unwell.partition(|vm| vm.hopeless(observed.waited));
@@ -109,10 +128,7 @@ fn heal(observed: &Observed, cluster: &Cluster) -> Option<Decision> {
 fn reshape(desired: &Desired, observed: &Observed, cluster: &Cluster) -> Decision {
     let vms = &observed.vms;
     let good = vms.iter().filter(|vm| vm.current && vm.ready()).count();
-    let leader = cluster.members.iter().find(|member| member.leader).map(|member| member.node.as_str());
-    // No old server goes until a new one has shown that the revision works.
-    let surplus = vms.len() > desired.count && good > 0;
-    let victim = zones::victims(vms, usize::from(surplus), |vm| (vm.ready(), vm.current), leader).pop();
+    let victim = victim(desired.count, vms, cluster);
 
     let release = named(vms, |vm| vm.cordoned() && victim != Some(vm));
     if release.is_some() || vms.iter().any(|vm| vm.node.is_some_and(|node| node.ready && !node.labelled)) {
@@ -121,7 +137,7 @@ fn reshape(desired: &Desired, observed: &Observed, cluster: &Cluster) -> Decisio
     if good == vms.len() && good < desired.count {
         return Decision::Act(Action::Add(desired.count - good));
     }
-    if good == vms.len() && !surplus {
+    if good == vms.len() && victim.is_none() {
         if zones::even(vms, &desired.zones) {
             return Decision::Done;
         }
@@ -137,6 +153,20 @@ fn reshape(desired: &Desired, observed: &Observed, cluster: &Cluster) -> Decisio
         Some(victim) => retire(victim, observed, cluster),
         None => Decision::Act(Action::Add(1)),
     }
+}
+
+/// The server to take away now, if there are too many and one can be spared.
+fn victim<'a>(count: usize, vms: &'a [Vm], cluster: &Cluster) -> Option<&'a Vm> {
+    if vms.len() <= count {
+        return None;
+    }
+    let leader = cluster.members.iter().find(|member| member.leader).map(|member| member.node.as_str());
+    let worst = zones::victims(vms, 1, |vm| (vm.ready(), !vm.boot.failed(), vm.current), leader).pop()?;
+    let ready = || vms.iter().filter(|vm| vm.ready());
+    // No old server goes until a new one has shown that the revision works. What an earlier attempt left need not
+    // wait for that, or each failed apply would add a voter.
+    let failed_attempt = worst.boot.failed() || !worst.ready() && ready().count() >= count;
+    (failed_attempt || ready().any(|vm| vm.current)).then_some(worst)
 }
 
 /// The next step in taking one server away: its pods, its member, then its VM. A member that does not vote goes

@@ -13,10 +13,11 @@ pub enum Surge {
 impl Surge {
     /// The extra nodes for a pool of `size`: a share rounds up, and there is always room for one.
     pub fn of(self, size: usize) -> usize {
-        match self {
+        let nodes = match self {
             Self::Nodes(nodes) => nodes,
-            Self::Percent(percent) => (size * percent).div_ceil(100).max(1),
-        }
+            Self::Percent(percent) => (size * percent).div_ceil(100),
+        };
+        nodes.max(1)
     }
 }
 

@@ -28,7 +28,8 @@ impl Rke2Version {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let number = |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse().ok()).flatten();
+        // Sixteen bits, so that no sum of minors can overflow. `parse` alone would take a sign.
+        let number = |digits: &str| digits.parse::<u16>().ok().filter(|_| !digits.starts_with('+')).map(u32::from);
         let (kubernetes, release) = text.strip_prefix('v').unwrap_or(text).split_once("+rke2r")?;
         let (kubernetes, stage) = match kubernetes.split_once("-rc") {
             Some((kubernetes, candidate)) => (kubernetes, Stage::Candidate(number(candidate)?)),

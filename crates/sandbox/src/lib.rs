@@ -4,6 +4,7 @@
 //! [`Sandbox`] runs wholly in process, takes all time from `tokio::time` and all chance from a seed. The `rke2-sandbox`
 //! binary puts it behind an HTTPS proxy. What happens inside the VMs is the business of a [`machine::Nodes`].
 
+pub mod checker;
 pub mod cloud;
 mod handle;
 pub mod machine;

@@ -204,6 +204,10 @@ pub struct NodesReport {
     pub nodes: BTreeMap<VmId, NodeReport>,
     /// Foundings of the clusters that exist now.
     pub clusters_founded: usize,
+    /// Each cluster that exists, with its `uid`, `voters`, `learners`, `leader`, `nodes` and `objects`.
+    pub clusters: Vec<Value>,
+    /// Violations that hold now and may yet clear, such as orphans. The report adds them to the recorded ones.
+    pub violations: Vec<String>,
 }
 
 /// One node in the report.

@@ -14,6 +14,13 @@ use crate::spec::{
 /// How many outbound ports one public address has.
 const PORTS_PER_ADDRESS: u64 = 64_000;
 
+/// The release that each add-on is installed as.
+const ADDON_CHARTS: [(&str, &str); 3] = [
+    ("addons.cloud_controller", "cloud-provider-azure"),
+    ("addons.disk_csi", "azuredisk-csi-driver"),
+    ("addons.cluster_autoscaler", "cluster-autoscaler"),
+];
+
 impl Cluster {
     /// Checks the rules that span attributes.
     pub fn validate(draft: &Draft<Self>, found: &mut Diagnostics) {
@@ -191,6 +198,12 @@ impl Rules<'_, Cluster> {
         let mut seen = BTreeSet::new();
         if let Some(twice) = objects.iter().map(workloads::describe).find(|name| !seen.insert(name.clone())) {
             self.refuse(path, format!("{twice} is given twice, and each would undo the other. Keep one."));
+        }
+        for (addon, chart) in ADDON_CHARTS {
+            let ours = format!("HelmChart.helm.cattle.io kube-system/{chart}");
+            if self.is(addon, true) && seen.contains(&ours) {
+                self.refuse(addon, format!("This add-on is {ours}, which you give too. Turn it off, or drop yours."));
+            }
         }
         if let Err(too_large) = workloads::check_size(&objects) {
             self.refuse(path, too_large);

@@ -50,8 +50,8 @@ value! {
     /// A kernel parameter's name, with periods. As for `sysctl`, a name that has a slash first swaps the two.
     #[derive(PartialOrd, Ord)]
     SysctlName(String) = |text| {
-        let parts = text.split(['.', '/']);
-        if text.len() > 253 || parts.clone().count() < 2 || !parts.into_iter().all(|part| is_made_of(part, "_-*", 253)) {
+        let has_parts = text.contains(['.', '/']) && text.split(['.', '/']).all(|part| is_made_of(part, "_-*", 253));
+        if !has_parts || text.len() > 253 {
             return Err(refusal(text, "a sysctl name", "use a form such as \"vm.max_map_count\""));
         }
         if text.chars().find(|c| matches!(c, '.' | '/')) == Some('.') {

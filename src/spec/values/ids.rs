@@ -137,7 +137,7 @@ value! {
         };
         // The text is not repeated, since it may be the password itself.
         plain_url(text, &["https"]).ok().filter(is_secret).map(Caseless::new).ok_or_else(|| {
-            format!("The text names no Key Vault secret: use the form {pattern}, or https://<vault's host>/secrets/<name>.")
+            format!("The text names no Key Vault secret: use its URL, or the form {pattern}.")
         })
     }
 }

@@ -5,11 +5,11 @@ use serde_json::{Map, Value};
 use super::text::{is_word, refusal, value};
 use super::yaml::{self, yaml_text};
 
-const MAX_BYTES: usize = 8 << 20;
+const LABEL: &str = "lower-case letters, digits and hyphens, with no hyphen at an end";
 
 yaml_text! {
     /// Kubernetes objects, in any number of YAML documents.
-    Manifest(Vec<Value>), MAX_BYTES, objects
+    Manifest(Vec<Value>), 8 << 20, objects
 }
 
 impl Manifest {
@@ -21,7 +21,7 @@ impl Manifest {
 
 fn objects(text: &str) -> Result<Vec<Value>, String> {
     let mut objects = Vec::new();
-    for mut document in yaml::documents(text)? {
+    for mut document in yaml::documents(text, yaml::options())? {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => objects.append(items),
@@ -53,7 +53,7 @@ fn check_object(object: &Value) -> Result<(), String> {
         Value::Null => {}
         Value::String(name) if name.is_empty() || is_lower_label(name, 63) => {}
         _ => {
-            return Err("has a metadata.namespace that is not a string of lower-case letters, digits and hyphens".into());
+            return Err(format!("has a metadata.namespace that is not a string of up to 63 {LABEL}"));
         }
     }
     for field in ["labels", "annotations"] {
@@ -75,7 +75,7 @@ fn is_lower_label(text: &str, limit: usize) -> bool {
 
 yaml_text! {
     /// A chart's values.
-    HelmValues(Map<String, Value>), 1 << 20, yaml::map
+    HelmValues(Map<String, Value>), 1 << 20, |text| yaml::map(text, yaml::options())
 }
 
 impl HelmValues {
@@ -91,7 +91,7 @@ value! {
     ReleaseName(String) = |text| {
         let what = "a release name";
         if !is_lower_label(text, 50) {
-            return Err(refusal(text, what, "use 1 to 50 lower-case letters, digits and hyphens, with no hyphen at an end"));
+            return Err(refusal(text, what, format!("use 1 to 50 {LABEL}")));
         }
         if text.starts_with("rke2-") {
             let rule = "RKE2's own charts start with rke2-. To change one, put a HelmChartConfig in manifests";
@@ -107,7 +107,7 @@ value! {
         if is_lower_label(text, 63) {
             return Ok(text.to_owned());
         }
-        Err(refusal(text, "a namespace", "use 1 to 63 lower-case letters, digits and hyphens, with no hyphen at an end"))
+        Err(refusal(text, "a namespace", format!("use 1 to 63 {LABEL}")))
     }
 }
 

@@ -55,13 +55,17 @@ value! {
     }
 }
 
+fn is_host_and_port(text: &str) -> bool {
+    let (host, port) = text.split_once(':').unwrap_or((text, "443"));
+    is_dns_name(host) && is_made_of(port, "", 5) && port.parse::<u16>().is_ok()
+}
+
 value! {
     /// An image registry's host, with its port if it has one, or `*` for every registry.
     #[derive(PartialOrd, Ord)]
     RegistryHost(String) = |text| {
         let lower = text.to_ascii_lowercase();
-        let (host, port) = lower.split_once(':').unwrap_or((&lower, "443"));
-        if lower == "*" || (is_dns_name(host) && is_made_of(port, "", 5) && port.parse::<u16>().is_ok()) {
+        if lower == "*" || is_host_and_port(&lower) {
             return Ok(lower);
         }
         let rule = "use a form such as \"registry.example.com:5000\", with no scheme or path";
@@ -74,8 +78,7 @@ value! {
     RegistryPrefix(String) = |text| {
         let lower = text.trim_end_matches('/').to_ascii_lowercase();
         let mut parts = lower.split('/');
-        let has_host = parts.next().is_some_and(|host| host != "*" && host.parse::<RegistryHost>().is_ok_and(|h| *h == host));
-        if has_host && parts.all(|part| is_made_of(part, "._-", 128)) {
+        if parts.next().is_some_and(is_host_and_port) && parts.all(|part| is_made_of(part, "._-", 128)) {
             return Ok(lower);
         }
         Err(refusal(text, "a registry", "use a form such as \"registry.example.com:5000\", with no scheme"))

@@ -92,7 +92,7 @@ impl Rke2Config {
 
 fn settings(text: &str) -> Result<BTreeMap<String, Setting>, String> {
     // The first reading checks the limits and finds which values are lists. The second takes each scalar as text.
-    let shapes = yaml::map(text)?;
+    let shapes = shapes(text)?;
     if shapes.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -108,6 +108,7 @@ fn settings(text: &str) -> Result<BTreeMap<String, Setting>, String> {
             ));
         }
     }
+    let text = without_empty_documents(text);
     let written = serde_saphyr::with_deserializer_from_str_with_options(text, yaml::options(), |document| {
         document.deserialize_map(AsWritten(&shapes))
     });
@@ -119,6 +120,22 @@ fn settings(text: &str) -> Result<BTreeMap<String, Setting>, String> {
     }
     let given = by_key.into_iter().filter(|(_, texts)| !texts.is_empty());
     given.map(|(name, texts)| setting(&name, texts).map(|setting| (name, setting))).collect()
+}
+
+/// The map, with values that are right only in being lists or not.
+fn shapes(text: &str) -> Result<Map<String, Value>, String> {
+    let mut options = yaml::options();
+    options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
+    yaml::map(text, options)
+}
+
+/// The one document that has keys. The second reading takes a single document, and editors leave a stray `---`.
+fn without_empty_documents(text: &str) -> &str {
+    let is_marker = |at: &usize| text[at + "\n---".len()..].chars().next().is_none_or(char::is_whitespace);
+    let markers = text.match_indices("\n---").map(|(at, _)| at).filter(is_marker).map(|at| at + 1);
+    let bounds: Vec<usize> = [0].into_iter().chain(markers).chain([text.len()]).collect();
+    let mut documents = bounds.windows(2).map(|bounds| &text[bounds[0]..bounds[1]]);
+    documents.find(|document| shapes(document).is_ok_and(|keys| !keys.is_empty())).unwrap_or(text)
 }
 
 /// Lists are joined in any case, so RKE2's `key+` means the same as `key`.

@@ -12,7 +12,8 @@ pub fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK)
 }
 
-/// A file's text with LF line ends and no byte order mark, if it has at most `limit` bytes.
+/// A file's text with LF line ends and no byte order mark, if it has at most `limit` bytes. A CR is a line end
+/// before an LF, or in a text that has no LF at all.
 pub fn unix_text(text: &str, limit: usize) -> Result<String, String> {
     if text.len() > limit {
         return Err(format!("The text has {} bytes, and the limit is {limit}.", text.len()));
@@ -20,7 +21,7 @@ pub fn unix_text(text: &str, limit: usize) -> Result<String, String> {
     if text.contains('\0') {
         return Err("The text has a NUL character, as a file saved in UTF-16 does. Save it as UTF-8.".into());
     }
-    let lines = text.trim_start_matches(BYTE_ORDER_MARK).split('\n');
+    let lines = text.trim_start_matches(BYTE_ORDER_MARK).split(if text.contains('\n') { '\n' } else { '\r' });
     Ok(lines.map(|line| line.trim_end_matches('\r')).collect::<Vec<_>>().join("\n"))
 }
 
@@ -158,7 +159,10 @@ macro_rules! value {
 
 /// Declares a choice among fixed words, which are read in any letter case.
 macro_rules! choice {
-    ($(#[$meta:meta])* $name:ident, $what:literal { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    (
+        $(#[$meta:meta])* $name:ident, $what:literal
+        { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum $name {

@@ -25,7 +25,8 @@ pub(super) fn options() -> Options {
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED },
         legacy_octal_numbers: true,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        // The alternative would turn a commit id such as `123e4567` into ".inf".
+        non_finite_float_policy: NonFiniteFloatPolicy::Reject,
         emit_comments: false,
         with_snippet: false,
     }
@@ -41,15 +42,21 @@ pub(super) fn unreadable(error: serde_saphyr::Error) -> String {
     format!("The YAML cannot be read: {}.", reason.chars().take(300).collect::<String>())
 }
 
+/// Points at what text that was pasted from a web page hides, to be added to a refusal.
+pub(super) fn hint(text: &str) -> String {
+    let line = text.lines().position(|line| line.contains('\u{a0}'));
+    line.map(|line| format!(" Line {} has a no-break space, which is no blank to YAML.", line + 1)).unwrap_or_default()
+}
+
 /// The documents that are not empty.
-pub(super) fn documents(text: &str) -> Result<Vec<Value>, String> {
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options()).map_err(unreadable)?;
+pub(super) fn documents(text: &str, options: Options) -> Result<Vec<Value>, String> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).map_err(unreadable)?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
 /// The one map that the text holds. No document at all is an empty map.
-pub(super) fn map(text: &str) -> Result<serde_json::Map<String, Value>, String> {
-    let mut documents = documents(text)?.into_iter();
+pub(super) fn map(text: &str, options: Options) -> Result<serde_json::Map<String, Value>, String> {
+    let mut documents = documents(text, options)?.into_iter();
     match (documents.next(), documents.next()) {
         (None, _) => Ok(serde_json::Map::new()),
         (Some(Value::Object(map)), None) => Ok(map),
@@ -94,7 +101,9 @@ macro_rules! yaml_text {
 
             fn from_str(text: &str) -> Result<Self, String> {
                 let text = $crate::spec::values::text::unix_text(text, $limit)?;
-                Ok(Self { meaning: $parse(&text)?, text })
+                let parse: fn(&str) -> Result<$meaning, String> = $parse;
+                let meaning = parse(&text).map_err(|fault| fault + &$crate::spec::values::yaml::hint(&text))?;
+                Ok(Self { meaning, text })
             }
         }
 

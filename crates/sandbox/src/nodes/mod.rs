@@ -1,5 +1,15 @@
 //! What runs inside the VMs.
 
+pub mod client;
+pub mod cloud_config;
+pub mod cloud_controller;
+pub mod encoding;
+pub mod json;
+pub mod labels;
+pub mod protocol;
+pub mod rke2_config;
+pub mod yaml;
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,0 +1,21 @@
+//! Brings a pool's agents back into a cluster that was restored. It replaces none: that is the pool's own business.
+
+use crate::agents::Observed;
+use crate::decision::{Action, Decision, Refusal, Wait};
+use crate::observed::{GRACE, Power, named};
+
+/// `restarted` says that this run has restarted the agents. Their Nodes in the snapshot may look Ready without it.
+pub fn plan(observed: &Observed, restarted: bool) -> Decision {
+    let running = || observed.vms.iter().filter(|vm| vm.power == Power::Running);
+    if !observed.strays.is_empty() {
+        return Decision::Act(Action::DeleteNodes(observed.strays.clone()));
+    }
+    if let Some(agents) = named(running(), |_| !restarted) {
+        return Decision::Act(Action::Restart(agents));
+    }
+    match named(running(), |vm| !vm.ready()) {
+        None => Decision::Done,
+        Some(absent) if observed.waited < GRACE => Decision::Wait(Wait::Ready(absent)),
+        Some(absent) => Decision::Refuse(Refusal::NodeFailed(absent[0].clone())),
+    }
+}

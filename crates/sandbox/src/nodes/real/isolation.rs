@@ -1,0 +1,95 @@
+//! Moves a whole run into namespaces of its own.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{files, process};
+
+/// Names the directory for the run's disks. It is set only for the copy of the sandbox that [`isolate`] starts.
+const DISKS: &str = "RKE2_SANDBOX_DISKS";
+
+/// The first process of a process namespace: it runs its arguments, and reaps orphans meanwhile.
+pub const REAPER: [&str; 4] = ["sh", "-c", r#"trap : INT; "$@"; exit"#, "sh"];
+
+const KUBERNETES: [&str; 6] =
+    ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+const SYSTEM: [(&str, &str); 6] = [
+    ("/usr/bin/unshare", "util-linux"),
+    ("/usr/bin/nsenter", "util-linux"),
+    ("/usr/bin/setpriv", "util-linux"),
+    ("/usr/bin/curl", "curl"),
+    ("/usr/bin/python3", "python3"),
+    (IP, "iproute2"),
+];
+/// iproute2. An ordinary user's `PATH` may not lead to it.
+pub const IP: &str = "/sbin/ip";
+
+/// Starts this program again with the same arguments, in new network, mount and process namespaces, and gives its exit
+/// status. In that copy it gives `None`. The copy, and all that it starts, is killed when this process ends.
+pub async fn isolate() -> anyhow::Result<Option<ExitCode>> {
+    if std::env::var_os(DISKS).is_some() {
+        return Ok(None);
+    }
+    programs()?;
+    let mut unshare = vec!["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
+    if !rustix::process::geteuid().is_root() {
+        unshare.push("--map-root-user");
+    }
+    process::output(Command::new(unshare[0]).args(&unshare[1..]).arg("true"), "").await.context(
+        "real nodes need namespaces, and this system refused them. Run as root, allow unprivileged user namespaces, \
+         or use --nodes simulated",
+    )?;
+
+    // Ctrl-C reaches the command through the terminal, and the command decides when to end.
+    let _interrupts = signal(SignalKind::interrupt())?;
+    let disks = tempfile::Builder::new().prefix("rke2-sandbox-").tempdir()?;
+    let mut copy = Command::new("setpriv");
+    copy.args(["--pdeathsig", "KILL"]).args(unshare).args(REAPER);
+    copy.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).env(DISKS, disks.path());
+    let status = copy.status().await?;
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    Ok(Some(ExitCode::from(code as u8)))
+}
+
+/// The directory for disks. It fails unless this process is alone on a network that has nothing but loopback, because
+/// the caller goes on to claim the metadata service's address there.
+pub fn disks() -> anyhow::Result<PathBuf> {
+    let directory = std::env::var_os(DISKS).context("real nodes work only under `rke2-sandbox run --nodes real`")?;
+    // The first line of the routes is their heading. Loopback's IPv6 routes appear even while it is down.
+    let routed = files::read("/proc/self/net/route")?.lines().count() > 1
+        || files::read("/proc/self/net/ipv6_route").unwrap_or_default().lines().any(|route| !route.ends_with(" lo"));
+    ensure!(!routed, "this network has routes, so it is not the run's own. Unset {DISKS}, and do not nest runs");
+    Ok(directory.into())
+}
+
+/// Finds the real programs that servers run. `etcdutl`, which etcd has from 3.5, counts only if it is beside `etcd`.
+pub fn programs() -> anyhow::Result<BTreeMap<&'static str, PathBuf>> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let find = |name| std::env::split_paths(&path).map(|directory| directory.join(name)).find(|file| file.is_file());
+    let mut found: BTreeMap<_, _> = KUBERNETES.into_iter().filter_map(|name| Some((name, find(name)?))).collect();
+
+    let mut problems = Vec::new();
+    let missing: Vec<_> = KUBERNETES.into_iter().filter(|name| !found.contains_key(name)).collect();
+    if !missing.is_empty() {
+        let remedy = "Run `scripts/install-tools.sh nodes` and put .tools/bin on PATH";
+        problems.push(format!("PATH has no {}. {remedy}.", missing.join(", ")));
+    }
+    for (file, package) in SYSTEM.into_iter().filter(|(file, _)| !Path::new(file).exists()) {
+        problems.push(format!("{file} is missing. Install the package {package}."));
+    }
+    if !Path::new("/bin").is_symlink() {
+        problems.push("/bin is not a link into /usr. Use a distribution with a merged /usr.".into());
+    }
+    if !problems.is_empty() {
+        bail!("real nodes cannot run here:\n  {}", problems.join("\n  "));
+    }
+    let etcdutl = found["etcd"].with_file_name("etcdutl");
+    found.extend(etcdutl.is_file().then_some(("etcdutl", etcdutl)));
+    Ok(found)
+}

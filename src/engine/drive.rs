@@ -1,0 +1,120 @@
+//! The loop: observe, ask the planner, carry out one step, and repeat.
+
+use std::time::Duration;
+
+use lifecycle::{Action, Decision, Refusal, Wait};
+use tokio::time::{Instant, sleep};
+
+use crate::error::{Error, Result};
+
+/// How many steps in a row may fail in a way that can pass.
+const SETBACKS: u32 = 6;
+
+/// How often the same action may be taken, with none other between, before it counts as having no effect.
+const REPEATS: u32 = 10;
+
+/// One scale set on its way to what is desired.
+pub trait Process: Send {
+    /// What to call it in the log.
+    fn name(&self) -> &str;
+
+    /// Looks again, after waiting on a node if `wait` says so. Returns the seconds that the node waited.
+    fn observe(&mut self, wait: Option<&Wait>) -> impl Future<Output = Result<u64>> + Send;
+
+    /// A number that rises as nodes come up. Waiting is counted from its last rise.
+    fn progress(&self) -> usize;
+
+    fn decide(&self, waited: u64) -> Result<Decision>;
+
+    fn act(&mut self, action: Action) -> impl Future<Output = Result<()>> + Send;
+
+    /// Adds what only the nodes know, such as a log, to a refusal.
+    fn explain(&mut self, refusal: Refusal) -> impl Future<Output = Error> + Send;
+}
+
+/// Runs `process` until its planner is done or refuses.
+pub async fn drive(process: &mut impl Process) -> Result<()> {
+    let (mut wait, mut waited, mut best, mut idle_rounds) = (None, Duration::ZERO, 0, 0);
+    let (mut last_action, mut repeats) = (None, 0);
+    let mut setbacks = Setbacks::default();
+    loop {
+        let began = Instant::now();
+        if matches!(wait, Some(Wait::Azure(_))) || idle_rounds > 1 {
+            sleep(backoff(idle_rounds)).await;
+        }
+        let on_node = match process.observe(wait.as_ref()).await {
+            Ok(seconds) => Duration::from_secs(seconds),
+            Err(error) => {
+                setbacks.absorb(error).await?;
+                continue;
+            }
+        };
+        if wait.take().is_some() {
+            waited += began.elapsed().max(on_node);
+            idle_rounds = if on_node.is_zero() { idle_rounds + 1 } else { 0 };
+        }
+        if process.progress() > best {
+            (best, waited) = (process.progress(), Duration::ZERO);
+        }
+
+        let decision = process.decide(waited.as_secs())?;
+        tracing::info!("{}: {decision}", process.name());
+        match decision {
+            Decision::Done => return Ok(()),
+            Decision::Refuse(refusal) => return Err(process.explain(refusal).await),
+            Decision::Wait(next) => {
+                wait = Some(next);
+                setbacks = Setbacks::default();
+            }
+            Decision::Act(action) => {
+                repeats = if last_action.as_ref() == Some(&action) { repeats + 1 } else { 0 };
+                if repeats >= REPEATS {
+                    let detail = format!("{}: {action} has had no lasting effect, {REPEATS} times over. Something else may be undoing it.", process.name());
+                    return Err(Error::refused("The apply makes no progress", detail));
+                }
+                last_action = Some(action.clone());
+                // A node that was given up on must not be waited for again at each step of its removal.
+                if matches!(action, Action::Add(_) | Action::Start(_) | Action::Delete(_) | Action::Found(_) | Action::Restore(_) | Action::Restart(_) | Action::ApplyAddons | Action::RecordFormed) {
+                    (best, waited) = (0, Duration::ZERO);
+                }
+                idle_rounds = 0;
+                match process.act(action).await {
+                    Ok(()) => setbacks = Setbacks::default(),
+                    Err(error) => setbacks.absorb(error).await?,
+                }
+            }
+        }
+    }
+}
+
+/// Repeats a step that reads before it writes, for as long as its failures can pass.
+pub async fn persist<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+    let mut setbacks = Setbacks::default();
+    loop {
+        match step().await {
+            Err(error) => setbacks.absorb(error).await?,
+            done => return done,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Setbacks(u32);
+
+impl Setbacks {
+    async fn absorb(&mut self, error: Error) -> Result<()> {
+        self.0 += 1;
+        if !error.is_passing() || self.0 >= SETBACKS {
+            return Err(error);
+        }
+        tracing::warn!("looking again after: {error}");
+        // Together these outlast the five seconds for which etcd refuses changes after one.
+        sleep(backoff(self.0 + 1)).await;
+        Ok(())
+    }
+}
+
+/// From 50 ms, doubling, to 10 s.
+pub fn backoff(round: u32) -> Duration {
+    Duration::from_millis(50 << round.min(8)).min(Duration::from_secs(10))
+}

@@ -1,0 +1,55 @@
+//! One apply's access to a cluster's record. Of several applies, only the last to have claimed it gets any.
+
+use serde_json::Value;
+
+use super::Notes;
+use crate::error::{Error, Result};
+use crate::infra::balancers::ApiBalancer;
+use crate::infra::part::{Part, Site};
+use crate::infra::record::Record;
+use crate::infra::tags;
+
+pub struct Ledger<'a> {
+    pub site: &'a Site,
+    pub balancer: ApiBalancer,
+    pub run: String,
+    pub notes: &'a Notes,
+}
+
+impl Ledger<'_> {
+    /// Builds the load balancer if need be, and makes this apply the one that may act. Returns the load balancer.
+    pub async fn claim(&self, owner: &str) -> Result<Value> {
+        let claim = |balancer: &mut Value| {
+            tags::set(balancer, tags::OWNER, Some(owner));
+            tags::set(balancer, tags::RUN, Some(&self.run));
+            Ok(())
+        };
+        self.site.ensure_with(&self.balancer, &claim).await
+    }
+
+    pub async fn read(&self) -> Result<Record> {
+        self.check(&self.site.read(&self.balancer).await?.unwrap_or_default())
+    }
+
+    /// Changes the record, provided that it is still `from`, and reads it back.
+    pub async fn write(&self, from: &Record, to: &Record) -> Result<()> {
+        let change = |balancer: &mut Value| {
+            // It is `to` already if the reply to our own write was lost.
+            if ![from, to].contains(&&self.check(balancer)?) {
+                return Err(self.superseded());
+            }
+            to.write(balancer);
+            Ok(())
+        };
+        self.site.ensure_with(&self.balancer, &change).await?;
+        if self.read().await? == *to { Ok(()) } else { Err(self.superseded()) }
+    }
+
+    fn check(&self, balancer: &Value) -> Result<Record> {
+        if tags::get(balancer, tags::RUN) == Some(&self.run) { Record::read(balancer) } else { Err(self.superseded()) }
+    }
+
+    fn superseded(&self) -> Error {
+        Error::Superseded(self.balancer.id().name().to_owned())
+    }
+}

@@ -1,0 +1,86 @@
+//! Why an operation on a statestore, cluster or pool ended early.
+
+use azure::ResourceId;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Prints the cause and the remedy; [`Error::summary`] is the headline above them.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}{remedy}", remedy = role_remedy(.0))]
+    Azure(#[from] azure::Error),
+    #[error("{detail}")]
+    Refused { summary: String, detail: String },
+    #[error("{detail}")]
+    Attribute { path: String, summary: String, detail: String },
+    /// A node gave no answer, or one that says to try again.
+    #[error("The command {verb:?} failed on {node}: {message}")]
+    Command { node: String, verb: &'static str, message: String },
+    #[error(
+        "{0} exists, and is not tagged as part of this resource, so it was left alone. Choose another name or \
+         resource group, or delete it."
+    )]
+    NotOurs(ResourceId),
+    #[error(
+        "It was built to the end by an earlier run, whose state this one does not have. To manage it here, add:\n\n\
+         import {{\n  to = {resource}.<name in your configuration>\n  id = \"{id}\"\n}}\n\n\
+         Before Terraform 1.5, run `terraform import` with the same two values."
+    )]
+    Exists { resource: &'static str, id: ResourceId },
+    #[error("Another apply has begun to work on {0}, so this one stopped. Let that one end, and plan again.")]
+    Superseded(String),
+    #[error(
+        "{0} was written by a newer release of the provider, or was edited by hand. Upgrade the provider, or undo the \
+         edit."
+    )]
+    Format(String),
+}
+
+impl Error {
+    pub fn refused(summary: impl Into<String>, detail: impl ToString) -> Self {
+        Self::Refused { summary: summary.into(), detail: detail.to_string() }
+    }
+
+    /// A refusal that one attribute of the configuration is to blame for.
+    pub fn attribute(path: impl Into<String>, summary: impl Into<String>, detail: impl ToString) -> Self {
+        Self::Attribute { path: path.into(), summary: summary.into(), detail: detail.to_string() }
+    }
+
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Azure(error) if error.is_login() => "Could not log in to Azure".into(),
+            Self::Azure(error) if error.is_forbidden() => "Azure denied a request".into(),
+            Self::Azure(_) => "A request to Azure failed".into(),
+            Self::Refused { summary, .. } | Self::Attribute { summary, .. } => summary.clone(),
+            Self::Command { node, .. } => format!("Node {node} did not carry out a command"),
+            Self::NotOurs(id) => format!("The name {} is taken", id.name()),
+            Self::Exists { resource, .. } => format!("This {resource} already exists"),
+            Self::Superseded(_) => "Another apply took over".into(),
+            Self::Format(_) => "Stored data cannot be read".into(),
+        }
+    }
+
+    /// Whether looking again, and deciding again, may get past it.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Azure(error) => error.is_transient() || error.is_precondition_failed(),
+            Self::Command { .. } => true,
+            _ => false,
+        }
+    }
+}
+
+/// Names the built-in role that holds an action which Azure has denied.
+fn role_remedy(error: &azure::Error) -> String {
+    let Some((action, scope)) = error.denied() else { return String::new() };
+    let is = |prefix: &str| action.to_ascii_lowercase().starts_with(prefix);
+    let (role, otherwise) = match () {
+        () if is("microsoft.authorization/") => (
+            "Role Based Access Control Administrator",
+            ", or have the roles assigned for you and set create_role_assignments = false",
+        ),
+        () if is("microsoft.network/") => ("Network Contributor", ""),
+        () => ("Contributor", ""),
+    };
+    format!("\n\nThe caller lacks {action} on {scope}. Give it the role {role} there{otherwise}.")
+}

@@ -1,0 +1,65 @@
+//! Pins the image version, so that every node of one revision boots the same.
+
+use azure::Azure;
+
+use super::json::{items, text};
+use super::names::short_hash;
+use super::stored::Stored;
+use crate::error::{Error, Result};
+use crate::spec::{Image, ImageReference, Machine};
+
+const LATEST: &str = "latest";
+
+/// A hash of the settings that choose the image. While it stays the same, so does the version.
+pub fn choice(machine: &Machine) -> String {
+    let image = match machine.image() {
+        Image::Marketplace(ImageReference { publisher, offer, sku, version }) => {
+            format!("{publisher}:{offer}:{sku}:{version}")
+        }
+        Image::Custom(id) => id.to_string(),
+    };
+    short_hash(&format!("{image} {}", machine.node_generation).to_lowercase(), 12)
+}
+
+/// The version that is settled without asking the marketplace: the plan's, the scale set's, or the user's own.
+pub fn settled(machine: &Machine, stored: Option<&Stored>) -> Option<String> {
+    let stored = stored.filter(|stored| stored.image == choice(machine)).map(|stored| &stored.image_version);
+    machine.image_version.known().or(stored).cloned().or_else(|| match machine.image() {
+        Image::Marketplace(reference) => (!reference.version.is_latest()).then(|| reference.version.to_string()),
+        Image::Custom(id) => Some(id.to_lowercase().split_once("/versions/").map_or(LATEST, |(_, at)| at).to_owned()),
+    })
+}
+
+/// The path that lists a marketplace image's versions.
+pub fn versions_path(subscription: &str, location: &str, image: &ImageReference) -> String {
+    let ImageReference { publisher, offer, sku, .. } = image;
+    format!(
+        "/subscriptions/{subscription}/providers/Microsoft.Compute/locations/{location}/publishers/{publisher}\
+         /artifacttypes/vmimage/offers/{offer}/skus/{sku}/versions"
+    )
+}
+
+/// The settled version, or else the marketplace's newest. A caller without rights on the subscription may not ask, and
+/// then Azure chooses for each VM.
+pub async fn resolve(
+    azure: &Azure,
+    subscription: &str,
+    location: &str,
+    machine: &Machine,
+    stored: Option<&Stored>,
+) -> Result<String> {
+    let (None, Image::Marketplace(image)) = (settled(machine, stored), machine.image()) else {
+        return Ok(settled(machine, stored).unwrap_or_default());
+    };
+    let versions = match azure.at(versions_path(subscription, location, &image)).get().await {
+        Err(error) if error.is_forbidden() => return Ok(LATEST.to_owned()),
+        versions => versions?.unwrap_or_default(),
+    };
+    let numbers = |version: &&str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>();
+    let newest = items(&versions).iter().map(|version| text(version, "name")).max_by_key(numbers);
+    newest.map(str::to_owned).ok_or_else(|| {
+        let ImageReference { publisher, offer, sku, .. } = &image;
+        let detail = format!("{location} has no image {publisher}:{offer}:{sku}. Correct source_image_reference.");
+        Error::refused("The image does not exist", detail)
+    })
+}

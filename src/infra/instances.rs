@@ -1,0 +1,116 @@
+//! The VMs of a scale set, as Azure lists them.
+
+use std::collections::BTreeMap;
+
+use azure::{Azure, ResourceId};
+use lifecycle::Power;
+use serde_json::{Value, json};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::json::{self, items, text};
+use super::part;
+use crate::error::Result;
+use crate::node::protocol::SUFFIX;
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub id: ResourceId,
+    /// Unlike the instance id and the name, it is never used again.
+    pub vm_id: String,
+    /// The computer name in lower case, which is the Node's name.
+    pub name: String,
+    pub location: String,
+    pub zone: Option<String>,
+    pub power: Power,
+    /// Azure's word that the VM has the present model. Attaching a disk can clear it, so only `true` means much.
+    pub latest_model: bool,
+    pub created: Option<OffsetDateTime>,
+    /// What Azure says went wrong with it.
+    pub trouble: Option<String>,
+}
+
+impl Instance {
+    fn parse(scale_set: &ResourceId, vm: &Value) -> Self {
+        let instance_id = text(vm, "instanceId");
+        let statuses = items(&vm["properties"]["instanceView"]["statuses"]);
+        let power = statuses.iter().find_map(|status| text(status, "code").strip_prefix("PowerState/"));
+        let power = match (text(vm, "properties/provisioningState"), power) {
+            ("Failed", _) => Power::Failed,
+            ("Creating" | "Deleting", _) => Power::Changing,
+            (_, Some("running")) => Power::Running,
+            (_, Some("stopped" | "deallocated")) => Power::Stopped,
+            _ => Power::Changing,
+        };
+        let name = match text(vm, "properties/osProfile/computerName") {
+            // A VM that is being created may not have its profile yet.
+            "" => format!("{}{}", scale_set.name(), suffix(instance_id.parse().unwrap_or_default())),
+            name => name.to_owned(),
+        };
+        let trouble = statuses.iter().find(|status| text(status, "level") == "Error");
+        Self {
+            id: scale_set.child("virtualMachines", instance_id),
+            vm_id: text(vm, "properties/vmId").to_ascii_lowercase(),
+            name: name.to_ascii_lowercase(),
+            location: text(vm, "location").to_owned(),
+            zone: vm["zones"][0].as_str().map(str::to_owned),
+            power,
+            latest_model: vm["properties"]["latestModelApplied"] == true,
+            created: OffsetDateTime::parse(text(vm, "properties/timeCreated"), &Rfc3339).ok(),
+            trouble: trouble.map(|status| format!("{}: {}", text(status, "code"), text(status, "message"))),
+        }
+    }
+}
+
+/// Azure names a VM by its instance id in base 36.
+fn suffix(instance_id: u32) -> String {
+    (0..SUFFIX as u32).rev().filter_map(|place| char::from_digit(instance_id / 36_u32.pow(place) % 36, 36)).collect()
+}
+
+/// The last characters of a node's name, which set it apart in its scale set.
+pub fn suffix_of(name: &str) -> &str {
+    name.get(name.len().saturating_sub(SUFFIX)..).unwrap_or(name)
+}
+
+/// All of them, by name. A scale set that is gone has none.
+pub async fn list(azure: &Azure, scale_set: &ResourceId) -> Result<Vec<Instance>> {
+    let vms = part::list(azure.at(format!("{scale_set}/virtualMachines")).query("$expand", "instanceView")).await?;
+    let mut instances: Vec<_> = vms.into_iter().map(|vm| Instance::parse(scale_set, &vm)).collect();
+    instances.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(instances)
+}
+
+/// The VM id that a node's name belongs to now. A list can be stale; this reads the VM itself.
+pub async fn vm_id_of(azure: &Azure, scale_set: &ResourceId, name: &str) -> Result<Option<String>> {
+    let Ok(instance_id) = u32::from_str_radix(suffix_of(name), 36) else { return Ok(None) };
+    let vm = azure.at(&scale_set.child("virtualMachines", &instance_id.to_string())).get().await?;
+    Ok(vm.map(|vm| text(&vm, "properties/vmId").to_ascii_lowercase()))
+}
+
+/// Each VM's private address, by the VM's ARM id.
+pub async fn addresses(azure: &Azure, scale_set: &ResourceId) -> Result<BTreeMap<ResourceId, String>> {
+    let interfaces = part::list(azure.at(format!("{scale_set}/networkInterfaces"))).await?;
+    let address = |interface: &Value| {
+        let address = text(&interface["properties"]["ipConfigurations"][0], "properties/privateIPAddress");
+        Some((json::id(&interface["properties"]["virtualMachine"])?, address.to_owned()))
+    };
+    Ok(interfaces.iter().filter_map(address).collect())
+}
+
+/// Runs an action such as `start` or `delete` on these VMs, and no others.
+pub async fn act(azure: &Azure, scale_set: &ResourceId, action: &str, vms: &[&Instance]) -> Result<()> {
+    let ids: Vec<_> = vms.iter().map(|vm| vm.id.name()).collect();
+    // Without a list, some of these actions take the whole scale set.
+    if !ids.is_empty() {
+        azure.at(format!("{scale_set}/{action}")).post(Some(&json!({ "instanceIds": ids }))).await?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn suffixes_are_base_36() {
+        assert_eq!([8, 10, 11, 46].map(super::suffix), ["000008", "00000a", "00000b", "00001a"]);
+    }
+}

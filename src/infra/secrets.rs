@@ -1,0 +1,120 @@
+//! A cluster's secrets in the statestore's vault.
+//!
+//! They are written through the management API, which reaches a private vault but returns no value. So their public
+//! halves go in the secrets' tags.
+
+use azure::{Azure, ResourceId};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::names::StoreIds;
+use super::{part, tags};
+use crate::error::{Error, Result};
+use crate::node::secrets::{Secrets, agent_token_name, authorities_name, server_token_name};
+
+/// The admin kubeconfig, which each server writes as it boots.
+pub const KUBECONFIG: &str = "kubeconfig";
+/// The private half of the cluster's SSH key.
+const NODE_KEY: &str = "node-key";
+/// Its tags say which cluster the statestore serves.
+const HOLDER: &str = "holder";
+
+const PUBLIC: &str = "public";
+const CLUSTER: &str = "cluster";
+const UNUSED: &str = "unused-incarnation";
+
+/// What is public about one incarnation's secrets.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    pub incarnation: String,
+    pub ca_certificate: String,
+    pub ssh_public_key: String,
+}
+
+/// The cluster that a statestore served last.
+#[derive(Clone, Debug)]
+pub struct Holder {
+    pub cluster: ResourceId,
+    /// Secrets that were made for it and never given to a VM. A create that is tried again takes them, so that roles
+    /// which somebody granted on them in the meantime hold.
+    pub unused: Option<String>,
+}
+
+pub struct Keeper<'a> {
+    pub azure: &'a Azure,
+    pub store: &'a StoreIds,
+}
+
+impl Keeper<'_> {
+    pub async fn holder(&self) -> Result<Option<Holder>> {
+        let secret = self.read(HOLDER).await?;
+        let cluster = tags::get_long(&secret, CLUSTER).and_then(|id| id.parse().ok());
+        Ok(cluster.map(|cluster| Holder { cluster, unused: tags::get(&secret, UNUSED).map(str::to_owned) }))
+    }
+
+    pub async fn hold(&self, holder: &Holder) -> Result<()> {
+        let mut secret = secret(holder.cluster.as_str());
+        tags::set_long(&mut secret, CLUSTER, holder.cluster.as_str());
+        tags::set(&mut secret, UNUSED, holder.unused.as_deref());
+        self.write(HOLDER, secret).await
+    }
+
+    /// Makes and stores the secrets of a new incarnation.
+    pub async fn generate(&self) -> Result<Keys> {
+        let made = tokio::task::spawn_blocking(Secrets::generate).await.expect("making keys does not panic");
+        let with_public = |value: &str, public: &str| {
+            let mut secret = secret(value);
+            tags::set_long(&mut secret, PUBLIC, &BASE64_STANDARD.encode(public));
+            secret
+        };
+        let incarnation = made.incarnation.as_str();
+        let secrets = [
+            (server_token_name(incarnation), secret(made.server_token.expose_secret())),
+            (agent_token_name(incarnation), secret(made.agent_token.expose_secret())),
+            (authorities_name(incarnation), with_public(made.authorities.expose_secret(), &made.server_ca_pem)),
+            (NODE_KEY.to_owned(), with_public(made.ssh_private_key.expose_secret(), &made.ssh_public_key.to_string())),
+            // A role can be scoped only to a secret that exists, and an earlier cluster's value must not linger.
+            (KUBECONFIG.to_owned(), secret("# No server of this cluster has finished booting yet.\n")),
+        ];
+        part::all(secrets.iter().map(|(name, secret)| self.write(name, secret.clone()))).await?;
+        Ok(Keys {
+            incarnation: incarnation.to_owned(),
+            ca_certificate: made.server_ca_pem.clone(),
+            ssh_public_key: made.ssh_public_key.to_string(),
+        })
+    }
+
+    /// The keys of an incarnation that was made earlier.
+    pub async fn keys(&self, incarnation: &str) -> Result<Keys> {
+        let authorities = authorities_name(incarnation);
+        let (ca_certificate, ssh_public_key) = futures::try_join!(self.public(&authorities), self.public(NODE_KEY))?;
+        Ok(Keys { incarnation: incarnation.to_owned(), ca_certificate, ssh_public_key })
+    }
+
+    async fn public(&self, name: &str) -> Result<String> {
+        let encoded = tags::get_long(&self.read(name).await?, PUBLIC);
+        encoded.and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()).ok_or_else(|| {
+            let detail = format!(
+                "The vault {} has no secret {name} with the tags that the provider gave it. A snapshot can be restored \
+                 only in the statestore that it was taken in. If the secret was deleted, recover it.",
+                self.store.vault.name()
+            );
+            Error::refused("The cluster's keys are not in the statestore", detail)
+        })
+    }
+
+    async fn read(&self, name: &str) -> Result<Value> {
+        Ok(self.azure.at(&self.store.secret(name)).get().await?.unwrap_or_default())
+    }
+
+    async fn write(&self, name: &str, secret: Value) -> Result<()> {
+        tracing::info!("writing the secret {name}");
+        self.azure.at(&self.store.secret(name)).put(&secret).await?;
+        Ok(())
+    }
+}
+
+fn secret(value: &str) -> Value {
+    json!({ "tags": { "format": "1" }, "properties": { "value": value } })
+}

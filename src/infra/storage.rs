@@ -1,0 +1,60 @@
+//! The statestore's storage account, which holds etcd snapshots.
+
+use azure::ResourceId;
+use serde_json::{Value, json};
+
+use super::json::{overlay, text};
+use super::names::StoreIds;
+use super::part::Part;
+
+/// For how many days a deleted snapshot, or the whole container, can be brought back.
+const SOFT_DELETE_DAYS: u32 = 14;
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub id: ResourceId,
+    /// Such as `LRS`.
+    pub replication: String,
+    pub public: bool,
+}
+
+impl Account {
+    pub fn container_url(ids: &StoreIds, account: &Value) -> String {
+        format!("{}/{}", text(account, "properties/primaryEndpoints/blob").trim_end_matches('/'), ids.container().name())
+    }
+
+    /// Its blob service and container, with their settings, in the order of their creation.
+    pub fn children(ids: &StoreIds) -> [(ResourceId, Value); 2] {
+        let kept = json!({ "enabled": true, "days": SOFT_DELETE_DAYS });
+        let service = json!({ "deleteRetentionPolicy": kept, "containerDeleteRetentionPolicy": kept });
+        [
+            (ids.blob_service(), json!({ "properties": service })),
+            (ids.container(), json!({ "properties": { "publicAccess": "None" } })),
+        ]
+    }
+}
+
+impl Part for Account {
+    fn id(&self) -> &ResourceId {
+        &self.id
+    }
+
+    fn shape(&self, resource: &mut Value) {
+        let ours = json!({
+            "kind": "StorageV2",
+            "sku": { "name": format!("Standard_{}", self.replication) },
+            "properties": {
+                "allowSharedKeyAccess": false,
+                "allowBlobPublicAccess": false,
+                "supportsHttpsTrafficOnly": true,
+                "minimumTlsVersion": "TLS1_2",
+                "publicNetworkAccess": if self.public { "Enabled" } else { "Disabled" },
+            },
+        });
+        overlay(resource, &ours);
+    }
+
+    fn patched(&self) -> bool {
+        true
+    }
+}

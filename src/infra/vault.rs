@@ -1,0 +1,82 @@
+//! The statestore's Key Vault.
+
+use azure::{Azure, ResourceId};
+use serde_json::{Value, json};
+
+use super::json::{overlay, text};
+use super::part::Part;
+use crate::error::Result;
+
+#[derive(Clone, Debug)]
+pub struct Vault {
+    pub id: ResourceId,
+    pub tenant_id: String,
+    pub purge_protection: bool,
+    pub retention_days: u32,
+    pub public: bool,
+}
+
+impl Vault {
+    /// Azure gives it both with and without a last slash.
+    pub fn url(vault: &Value) -> String {
+        text(vault, "properties/vaultUri").trim_end_matches('/').to_owned()
+    }
+
+    fn deleted(&self, location: &str) -> String {
+        let (subscription, name) = (self.id.subscription(), self.id.name());
+        format!("/subscriptions/{subscription}/providers/Microsoft.KeyVault/locations/{location}/deletedVaults/{name}")
+    }
+
+    /// Brings back a soft-deleted vault of this name, which would otherwise block its creation. It comes back with its
+    /// secrets and without its role assignments.
+    pub async fn recover(&self, azure: &Azure, location: &str) -> Result<()> {
+        tracing::info!("recovering the deleted vault {}", self.id.name());
+        let properties = json!({ "createMode": "recover", "tenantId": self.tenant_id, "sku": sku() });
+        azure.at(&self.id).put(&json!({ "location": location, "properties": properties })).await?;
+        Ok(())
+    }
+
+    /// `None` if the caller may not look, which takes a right on the subscription.
+    pub async fn is_soft_deleted(&self, azure: &Azure, location: &str) -> Result<Option<bool>> {
+        match azure.at(self.deleted(location)).get().await {
+            Err(error) if error.is_forbidden() => Ok(None),
+            found => Ok(Some(found?.is_some())),
+        }
+    }
+
+    pub async fn purge(&self, azure: &Azure, location: &str) -> azure::Result<()> {
+        tracing::info!("purging the deleted vault {}", self.id.name());
+        match azure.at(format!("{}/purge", self.deleted(location))).post(None).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn sku() -> Value {
+    json!({ "family": "A", "name": "standard" })
+}
+
+impl Part for Vault {
+    fn id(&self) -> &ResourceId {
+        &self.id
+    }
+
+    fn shape(&self, resource: &mut Value) {
+        // Azure fixes these at creation, and a recovered vault keeps its own.
+        if resource["location"].is_string() && resource["properties"].is_null() {
+            resource["properties"] =
+                json!({ "tenantId": self.tenant_id, "sku": sku(), "softDeleteRetentionInDays": self.retention_days });
+        }
+        let access = if self.public { "Enabled" } else { "Disabled" };
+        overlay(resource, &json!({ "properties": { "enableRbacAuthorization": true, "publicNetworkAccess": access } }));
+        // Azure refuses `false` here, whatever the vault has.
+        if self.purge_protection {
+            resource["properties"]["enablePurgeProtection"] = true.into();
+        }
+    }
+
+    fn patched(&self) -> bool {
+        true
+    }
+}

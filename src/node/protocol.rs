@@ -1,0 +1,268 @@
+//! The requests that `ctl.sh` takes and the answers that it gives, as `docs/node-protocol.md` defines them.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// Linux allows 128 KiB in one environment variable.
+const PIECE: usize = 96 * 1024;
+
+/// The length of what Azure adds to a scale set's prefix to name a VM.
+pub const SUFFIX: usize = 6;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Request {
+    Status { group: Option<Group> },
+    Wait { group: Option<Group>, until: Until, timeout: u64 },
+    Diagnose {},
+    Found { id: String },
+    Drain { prefix: String, nodes: Vec<String>, timeout: u64, force: bool },
+    Mark { prefix: String, labels: BTreeMap<String, String>, taints: Vec<String>, shield: bool, release: Vec<String> },
+    RemoveMember { member: String, successor: String, members: Vec<String> },
+    RemoveNodes { prefix: String, nodes: Vec<String> },
+    Apply { set: &'static str, digest: String, objects: Vec<Value> },
+    Snapshot { reason: &'static str },
+    Fetch { name: String },
+    Restore { id: String, name: String },
+    Restart {},
+}
+
+/// The nodes of one scale set, and what they should look like.
+#[derive(Clone, Debug, Serialize)]
+pub struct Group {
+    pub prefix: String,
+    /// `<suffix>:<start of the VM id>`.
+    pub nodes: Vec<String>,
+    pub revision: String,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Until {
+    Installed,
+    Booted,
+    Job,
+    Ready,
+}
+
+/// What keeps a command from acting on the wrong disk, on the wrong cluster, or long after it was sent.
+#[derive(Clone, Debug, Serialize)]
+pub struct Guard {
+    pub nonce: String,
+    pub expires: u64,
+    pub uid: Option<String>,
+}
+
+impl Request {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Status { .. } => "status",
+            Self::Wait { .. } => "wait",
+            Self::Diagnose {} => "diagnose",
+            Self::Found { .. } => "found",
+            Self::Drain { .. } => "drain",
+            Self::Mark { .. } => "mark",
+            Self::RemoveMember { .. } | Self::RemoveNodes { .. } => "remove",
+            Self::Apply { .. } => "apply",
+            Self::Snapshot { .. } => "snapshot",
+            Self::Fetch { .. } => "fetch",
+            Self::Restore { .. } => "restore",
+            Self::Restart {} => "restart",
+        }
+    }
+
+    /// The seconds that the node may take, with room for the work around a wait.
+    pub fn time_limit(&self) -> u64 {
+        match self {
+            Self::Wait { timeout, .. } | Self::Drain { timeout, .. } => timeout + 300,
+            Self::Snapshot { .. } | Self::Fetch { .. } => 1800,
+            _ => 600,
+        }
+    }
+
+    /// The values of `RKE2_REQUEST_0`, `RKE2_REQUEST_1` and so on.
+    pub fn pieces(&self, guard: Option<&Guard>) -> Vec<String> {
+        #[derive(Serialize)]
+        struct Envelope<'a> {
+            format: u32,
+            #[serde(flatten)]
+            guard: Option<&'a Guard>,
+            #[serde(flatten)]
+            request: &'a Request,
+        }
+        let text = json!(Envelope { format: 1, guard, request: self }).to_string();
+        let mut zipped = GzEncoder::new(Vec::new(), Compression::default());
+        let zipped = zipped.write_all(text.as_bytes()).and_then(|()| zipped.finish()).expect("memory takes any write");
+        zipped.chunks(PIECE / 4 * 3).map(|piece| BASE64_STANDARD.encode(piece)).collect()
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "result", rename_all = "lowercase")]
+pub enum Answer<T> {
+    Ok(T),
+    Booting,
+    Refused { message: String },
+    Failed { message: String },
+}
+
+/// The answer of a verb that has nothing to tell.
+#[derive(Debug, Deserialize)]
+pub struct Acknowledged {}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Status {
+    pub nonce: String,
+    #[serde(default)]
+    pub waited: u64,
+    pub boot: BootStatus,
+    pub etcd_data: bool,
+    pub job: Option<JobStatus>,
+    pub cluster: Option<ClusterStatus>,
+    pub cluster_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Running,
+    Failed,
+    Done,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct BootStatus {
+    pub state: State,
+    pub phase: String,
+    pub message: Option<String>,
+}
+
+impl From<&BootStatus> for lifecycle::Boot {
+    fn from(boot: &BootStatus) -> Self {
+        let installed = !matches!(boot.phase.as_str(), "prepare" | "pre_userdata" | "secrets" | "install");
+        match boot.state {
+            State::Running => Self::Running { installed },
+            State::Failed => Self::Failed { installed },
+            State::Done => Self::Done,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct JobStatus {
+    pub id: String,
+    pub state: State,
+    pub message: Option<String>,
+}
+
+impl Status {
+    /// How the job of this id stands on the node.
+    pub fn job(&self, id: &str) -> lifecycle::Job {
+        match self.job.as_ref().filter(|job| job.id == id).map(|job| job.state) {
+            None => lifecycle::Job::NotStarted,
+            Some(State::Running) => lifecycle::Job::Running,
+            Some(State::Failed) => lifecycle::Job::Failed,
+            Some(State::Done) => lifecycle::Job::Done,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct ClusterStatus {
+    pub uid: String,
+    #[serde(default)]
+    flags: String,
+    #[serde(default)]
+    pub strays: Vec<String>,
+    pub members: Vec<MemberStatus>,
+    pub applied: BTreeMap<String, Option<String>>,
+    pub snapshot_error: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct MemberStatus {
+    pub id: String,
+    pub node: String,
+    pub address: Option<String>,
+    pub learner: bool,
+    pub healthy: bool,
+    pub leader: bool,
+}
+
+/// What the cluster knows under one VM's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Registration {
+    Absent,
+    /// A Node that an earlier VM of the same name left.
+    Leftover,
+    Present { node: lifecycle::Node, current: bool },
+}
+
+impl ClusterStatus {
+    /// One for each node of the request's group, or `None` if the answer does not have `count` of them.
+    pub fn registrations(&self, count: usize) -> Option<Vec<Registration>> {
+        let registration = |flags: u8| {
+            let has = |bit: u8| flags & bit != 0;
+            let node = lifecycle::Node {
+                ready: has(0x02),
+                labelled: has(0x08),
+                cordoned: has(0x10),
+                drained: has(0x20),
+                shielded: has(0x40),
+            };
+            match (has(0x01), has(0x80)) {
+                (_, true) => Registration::Leftover,
+                (false, _) => Registration::Absent,
+                (true, _) => Registration::Present { node, current: has(0x04) },
+            }
+        };
+        let flags = hex::decode(&self.flags).ok().filter(|flags| flags.len() == count)?;
+        Some(flags.into_iter().map(registration).collect())
+    }
+
+    pub fn has_applied(&self, set: &str, digest: &str) -> bool {
+        self.applied.get(set).is_some_and(|applied| applied.as_deref() == Some(digest))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Diagnosis {
+    pub boot: BootStatus,
+    pub log: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Drained {
+    pub blocked: Vec<Blocked>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Blocked {
+    pub node: String,
+    pub pod: String,
+    pub budget: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Applied {
+    #[serde(default)]
+    pub deferred: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Stored {
+    pub name: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Fetched {
+    pub rke2_version: String,
+}
