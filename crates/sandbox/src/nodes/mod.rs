@@ -7,6 +7,8 @@ pub mod encoding;
 pub mod json;
 pub mod labels;
 pub mod protocol;
+#[cfg(target_os = "linux")]
+pub mod real;
 pub mod rke2_config;
 pub mod yaml;
 

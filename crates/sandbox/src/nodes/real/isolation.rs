@@ -1,11 +1,12 @@
 //! Moves a whole run into namespaces of its own.
 
 use std::collections::BTreeMap;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::mount::{MountFlags, mount_bind_recursive, mount_remount};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -16,6 +17,14 @@ const DISKS: &str = "RKE2_SANDBOX_DISKS";
 
 /// The first process of a process namespace: it runs its arguments, and reaps orphans meanwhile.
 pub const REAPER: [&str; 4] = ["sh", "-c", r#"trap : INT; "$@"; exit"#, "sh"];
+
+/// Runs its arguments as a root who commands a VM's files and processes, and nothing that is shared with the host:
+/// it cannot mount, load a module, set the clock, make a device or reboot.
+pub const CONFINE: [&str; 3] = [
+    "/usr/bin/setpriv",
+    "--inh-caps=-all",
+    "--bounding-set=-all,+chown,+dac_override,+fowner,+fsetid,+kill,+setgid,+setuid,+net_bind_service",
+];
 
 const KUBERNETES: [&str; 6] =
     ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
@@ -53,8 +62,7 @@ pub async fn isolate() -> anyhow::Result<Option<ExitCode>> {
     copy.args(["--pdeathsig", "KILL"]).args(unshare).args(REAPER);
     copy.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).env(DISKS, disks.path());
     let status = copy.status().await?;
-    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-    Ok(Some(ExitCode::from(code as u8)))
+    Ok(Some(ExitCode::from(process::code(status) as u8)))
 }
 
 /// The directory for disks. It fails unless this process is alone on a network that has nothing but loopback, because
@@ -66,6 +74,23 @@ pub fn disks() -> anyhow::Result<PathBuf> {
         || files::read("/proc/self/net/ipv6_route").unwrap_or_default().lines().any(|route| !route.ends_with(" lo"));
     ensure!(!routed, "this network has routes, so it is not the run's own. Unset {DISKS}, and do not nest runs");
     Ok(directory.into())
+}
+
+/// Shows a file or a tree at `target`, read-only together with every mount inside it.
+pub fn bind_read_only(source: &Path, target: &Path) -> anyhow::Result<()> {
+    let attempt = || {
+        mount_bind_recursive(source, target)?;
+        let (target, table) = (target.canonicalize()?, files::read("/proc/self/mounts")?);
+        let points = table.lines().filter_map(|line| Some(line.split(' ').nth(1)?.replace("\\040", " ")));
+        for point in points.map(PathBuf::from).filter(|point| point.starts_with(&target)).chain([target.clone()]) {
+            // In a user namespace, a mount must keep the restrictions that it came with.
+            let restrictions = StatVfsMountFlags::NOSUID | StatVfsMountFlags::NODEV | StatVfsMountFlags::NOEXEC;
+            let kept = MountFlags::from_bits_retain((statvfs(&point)?.f_flag & restrictions).bits() as u32);
+            mount_remount(&point, MountFlags::BIND | MountFlags::RDONLY | kept, "")?;
+        }
+        anyhow::Ok(())
+    };
+    attempt().with_context(|| format!("mounting {} read-only", source.display()))
 }
 
 /// Finds the real programs that servers run. `etcdutl`, which etcd has from 3.5, counts only if it is beside `etcd`.

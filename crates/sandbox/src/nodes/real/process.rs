@@ -1,6 +1,7 @@
 //! Running other programs.
 
-use std::process::Stdio;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -19,6 +20,11 @@ pub async fn output(command: &mut Command, input: &str) -> anyhow::Result<String
     let output = child.wait_with_output().await?;
     ensure!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// An exit status as a shell gives it.
+pub fn code(status: ExitStatus) -> i32 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
 }
 
 /// The process group that a child leads. It is killed when this is dropped.

@@ -2,18 +2,26 @@
 //! can run, and ends with its input.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, bail};
-use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, unmount};
+use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{cloud_init, sysctl, systemd};
 use crate::nodes::real::files;
-use crate::nodes::real::host::image::make_read_only;
+use crate::nodes::real::isolation::{self, bind_read_only};
 use crate::nodes::real::layout::{self, under};
 
-pub async fn run(arguments: Vec<String>) -> anyhow::Result<u8> {
+/// The name under which init goes on, once it has given up its rights over the host.
+pub const MANAGER: &str = "systemd";
+/// Files in `/proc` that act on the host's kernel, and ask of a writer only that it be root.
+const KERNEL_CONTROLS: [&str; 8] = ["acpi", "bus", "driver", "dynamic_debug", "fs", "irq", "scsi", "sysrq-trigger"];
+
+/// The first stage, which alone may mount.
+pub fn mount_disk(arguments: Vec<String>) -> anyhow::Result<u8> {
     let [disk, shared] = &arguments[..] else { bail!("only the sandbox starts a VM's init") };
     enter(Path::new(disk), Path::new(shared)).context("mounting the disk")?;
     let vm = super::vm()?;
@@ -23,13 +31,22 @@ pub async fn run(arguments: Vec<String>) -> anyhow::Result<u8> {
         mount_bind("/usr/local", "/usr/local")?;
     }
     sysctl::replace_kernel()?;
+    for path in KERNEL_CONTROLS.map(|name| Path::new("/proc").join(name)).iter().filter(|path| path.exists()) {
+        bind_read_only(path, path)?;
+    }
+    let [setpriv, flags @ ..] = isolation::CONFINE;
+    Err(Command::new(setpriv).args(flags).arg(layout::program(MANAGER)).exec().into())
+}
 
+/// The second stage, which lasts as long as the VM has power.
+pub async fn run() -> anyhow::Result<u8> {
     let mut input = BufReader::new(tokio::io::stdin()).lines();
     println!("created");
     input.next_line().await?;
+    sysctl::load_configured();
     systemd::manager::boot().await?;
     println!("up");
-    tokio::spawn(cloud_init::run(vm));
+    tokio::spawn(cloud_init::run(super::vm()?));
     while input.next_line().await?.is_some() {}
     Ok(0)
 }
@@ -38,8 +55,7 @@ pub async fn run(arguments: Vec<String>) -> anyhow::Result<u8> {
 fn enter(disk: &Path, shared: &Path) -> anyhow::Result<()> {
     let at = |path: &str| under(disk, path);
     mount_bind(disk, disk)?;
-    mount_bind_recursive(shared, at(layout::SHARED))?;
-    make_read_only(&at(layout::SHARED))?;
+    bind_read_only(shared, &at(layout::SHARED))?;
     mount("proc", at("/proc"), "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?;
     for directory in ["/run", "/dev"] {
         mount("tmpfs", at(directory), "tmpfs", MountFlags::empty(), c"mode=755")?;
@@ -49,7 +65,7 @@ fn enter(disk: &Path, shared: &Path) -> anyhow::Result<()> {
     }
     for device in ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"] {
         fs::write(at(device), "")?;
-        mount_bind(device, at(device))?;
+        bind_read_only(Path::new(device), &at(device))?;
     }
     for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
         files::link(format!("/proc/self/fd{target}"), at("/dev").join(name))?;

@@ -20,8 +20,9 @@ pub const INIT: &str = "rke2-sandbox-init";
 
 type Program = fn(Vec<String>) -> anyhow::Result<u8>;
 
-const PROGRAMS: [(&str, Program); 22] = [
-    (INIT, |arguments| block_on(init::run(arguments))),
+const PROGRAMS: [(&str, Program); 23] = [
+    (INIT, init::mount_disk),
+    (init::MANAGER, |_| block_on(init::run())),
     ("rke2", |arguments| block_on(rke2::run(arguments))),
     ("rke2-killall.sh", |_| block_on(rke2::kill_all())),
     ("crictl", |arguments| block_on(crictl::crictl(arguments))),
@@ -55,7 +56,7 @@ pub fn stand_in() -> Option<ExitCode> {
     let called = arguments.next()?;
     let (name, program) = PROGRAMS.iter().find(|(name, _)| *name == files::name(Path::new(&called)))?;
     // Stand-ins write to /etc and /var, so a copy of the binary that was merely renamed must not act as one.
-    let inside = if *name == INIT { std::os::unix::process::parent_id() == 1 } else { vm().is_ok() };
+    let inside = if *name == INIT { std::process::id() == 2 } else { vm().is_ok() };
     let status = inside.then(|| program(arguments.collect()))?.unwrap_or_else(|error| {
         eprintln!("{name}: {error:#}");
         1

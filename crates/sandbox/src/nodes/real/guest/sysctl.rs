@@ -1,31 +1,33 @@
 //! `sysctl`. A VM's `/proc/sys` is a tree of plain files, so that nothing it sets reaches the host's kernel.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use rustix::mount::{mount_bind, mount_bind_recursive};
 
 use super::arguments::Arguments;
-use crate::nodes::real::files;
+use crate::nodes::real::{files, isolation};
 
 const TREE: &str = "/run/sandbox-sysctl";
 const GROUPS: [&str; 8] = ["abi", "debug", "dev", "fs", "kernel", "net", "user", "vm"];
 const DEFAULTS: &str = "kernel.panic=0\nkernel.panic_on_oops=0\nvm.overcommit_memory=0\nvm.panic_on_oom=0\n\
     vm.max_map_count=65530\nnet.ipv4.ip_forward=0\nnet.core.somaxconn=4096";
 
-/// Hides the kernel's settings, and applies the VM's own as systemd does at boot.
+/// Hides the kernel's settings.
 pub fn replace_kernel() -> anyhow::Result<()> {
     let (random, boot_id) = (format!("{TREE}/kernel/random"), "/run/sandbox-boot-id");
     fs::create_dir_all(&random)?;
-    mount_bind("/proc/sys/kernel/random", &random)?;
+    isolation::bind_read_only(Path::new("/proc/sys/kernel/random"), Path::new(&random))?;
     fs::write(boot_id, format!("{}\n", uuid::Uuid::new_v4()))?;
     mount_bind(boot_id, format!("{random}/boot_id"))?;
     mount_bind_recursive(TREE, "/proc/sys")?;
-    DEFAULTS.lines().try_for_each(assign)?;
-    // A bad line does not stop a boot.
+    DEFAULTS.lines().try_for_each(assign)
+}
+
+/// Applies the VM's own settings, as systemd does at boot. A bad line does not stop it.
+pub fn load_configured() {
     let _ = load(configured(), true);
-    Ok(())
 }
 
 pub fn get(key: &str) -> anyhow::Result<String> {

@@ -5,8 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use rustix::fs::{StatVfsMountFlags, statvfs};
-use rustix::mount::{MountFlags, mount, mount_bind, mount_bind_recursive, mount_remount};
+use rustix::mount::{MountFlags, mount};
 
 use crate::machine::Vm;
 use crate::nodes::real::guest::{self, tools};
@@ -28,13 +27,11 @@ impl Image {
         for directory in [layout::HOST_USR, layout::PROGRAMS, layout::FAULTS] {
             fs::create_dir_all(image.shared(directory))?;
         }
-        mount_bind_recursive("/usr", image.shared(layout::HOST_USR)).context("mounting /usr")?;
-        make_read_only(&image.shared(layout::HOST_USR))?;
+        isolation::bind_read_only(Path::new("/usr"), &image.shared(layout::HOST_USR))?;
         for (name, path) in isolation::programs()? {
             let target = image.shared(&layout::program(name));
             fs::write(&target, "")?;
-            mount_bind(&path, &target).with_context(|| format!("mounting {}", path.display()))?;
-            make_read_only(&target)?;
+            isolation::bind_read_only(&path, &target)?;
         }
         // A copy, so that a rebuild during the run does not change the stand-ins.
         fs::copy("/proc/self/exe", image.shared(&layout::program(guest::INIT)))?;
@@ -136,11 +133,4 @@ fn borrow(root: &Path, directory: &str, except: &[&str]) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-/// In a user namespace, a mount must keep the restrictions that it came with.
-pub fn make_read_only(path: &Path) -> anyhow::Result<()> {
-    let kept = statvfs(path)?.f_flag & (StatVfsMountFlags::NOSUID | StatVfsMountFlags::NODEV);
-    let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::from_bits_retain(kept.bits() as u32);
-    mount_remount(path, flags, "").with_context(|| format!("making {} read-only", path.display()))
 }

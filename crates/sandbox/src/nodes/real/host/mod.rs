@@ -4,7 +4,7 @@ mod addons;
 mod blocker;
 mod dns;
 mod fleet;
-pub mod image;
+mod image;
 mod judge;
 mod network;
 mod power;

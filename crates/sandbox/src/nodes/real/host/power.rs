@@ -1,6 +1,5 @@
 //! A VM that is powered on: an init in namespaces of its own.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use anyhow::{Context, ensure};
@@ -81,6 +80,7 @@ impl Door {
         {
             nsenter.arg(format!("--{flag}=/proc/{}/ns/{file}", self.0));
         }
+        nsenter.args(isolation::CONFINE);
         nsenter.args(["/bin/bash", "-c", r#"cd "$0" && ./script.sh "$@""#, &directory]).args(&command.arguments);
         nsenter.env_clear().env("PATH", layout::PATH).envs(&command.environment).process_group(0);
         // Files, not pipes: what the script leaves running may keep them open.
@@ -91,7 +91,6 @@ impl Door {
         let status = child.wait().await?;
         group.release();
         let text = |path| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let exit_code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-        Ok(CommandOutput { exit_code, stdout: text(stdout)?, stderr: text(stderr)? })
+        Ok(CommandOutput { exit_code: process::code(status), stdout: text(stdout)?, stderr: text(stderr)? })
     }
 }

@@ -34,7 +34,9 @@ pub async fn run(arguments: Vec<String>) -> anyhow::Result<u8> {
     let words: Vec<_> = arguments.iter().map(String::as_str).collect();
     let outcome = async {
         match &words[..] {
-            ["--version" | "-v"] => Ok(writeln!(std::io::stdout(), "rke2 version {}", std::env::var(VERSION_VARIABLE)?)?),
+            ["--version" | "-v"] => {
+                Ok(writeln!(std::io::stdout(), "rke2 version {}", std::env::var(VERSION_VARIABLE)?)?)
+            }
             ["server", flags @ ..] => server::run(start(Role::Server, flags).await?).await,
             ["agent", flags @ ..] => agent::run(start(Role::Agent, flags).await?).await,
             ["etcd-snapshot", "save", flags @ ..] => snapshot::on_demand(&Settings::read(flags)?).await,

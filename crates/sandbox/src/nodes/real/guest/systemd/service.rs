@@ -1,6 +1,5 @@
 //! The life of one service, as systemd.service(5) describes it.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -15,7 +14,7 @@ use super::unit::{self, Unit};
 use super::{Status, journal};
 use crate::nodes::real::files;
 use crate::nodes::real::guest::hastened;
-use crate::nodes::real::process::Group;
+use crate::nodes::real::process::{self, Group};
 
 /// systemd's status for a program that could not be executed.
 const EXIT_EXEC: i32 = 203;
@@ -168,7 +167,7 @@ impl Service {
         if self.unit.last("Service", "KillMode") == Some("process") {
             group.release();
         }
-        Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+        Ok(process::code(status))
     }
 
     async fn told_to_stop(&self) {
