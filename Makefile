@@ -9,7 +9,7 @@ PYTHON_FILES = $(call sources,*.py)
 # Terraform would otherwise ask HashiCorp for news on every run.
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo test test-scripts lint conformance
+.PHONY: build demo test test-scripts lint mutants conformance
 
 build:
 	cargo build $(CARGO_FLAGS)
@@ -35,6 +35,12 @@ lint:
 	"$(TOOLS)/terraform" fmt -check -diff -recursive examples
 	$(if $(PYTHON_FILES),"$(TOOLS)/ruff" check $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),"$(TOOLS)/mypy" --strict $(PYTHON_FILES))
+
+# Breaks the planner in one place at a time, and fails if its tests let any of that pass.
+mutants:
+	@cargo mutants --version || { echo "Install it with: cargo install --locked cargo-mutants" >&2; exit 1; }
+	mkdir -p target
+	cargo mutants --package lifecycle --gitignore true --output target
 
 # AZURE_REFERENCE is a folder with Microsoft's request schemas in schemas/ and recorded traffic in recordings/.
 conformance:

@@ -52,6 +52,15 @@ pub enum Action {
     Restart(Vec<String>),
 }
 
+impl Action {
+    /// Whether the seconds waited count from zero again after it. The steps before a node's deletion leave them as they
+    /// are, or a node that was given up on would be waited for again at each one.
+    pub fn resets_wait(&self) -> bool {
+        use Action::{Add, ApplyAddons, Delete, Found, RecordFormed, Restart, Restore, Start};
+        matches!(self, Add(_) | Start(_) | Delete(_) | ApplyAddons | Found(_) | RecordFormed | Restore(_) | Restart(_))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
     /// For Azure to finish with a VM, or to list one.
@@ -80,8 +89,8 @@ pub enum Refusal {
     )]
     Unreadable,
     #[error(
-        "Only {healthy} of etcd's {voters} voters are healthy, which is no quorum. Bring the others back and apply \
-         again, or set etcd_snapshot_restore."
+        "etcd has no quorum, with only {healthy} of {voters} voters healthy. Bring the others back and apply again, or \
+         set etcd_snapshot_restore."
     )]
     NoQuorum { healthy: usize, voters: usize },
     #[error(
@@ -96,7 +105,7 @@ pub enum Refusal {
     #[error("Azure has not finished with {0} after {minutes} minutes. Look at its activity log, and apply again.", minutes = PATIENCE / 60)]
     AzureStuck(String),
     #[error(
-        "The node still runs, and {replaced} of {total} nodes are up to date. Relax the budget and apply again, or set \
+        "The node still runs, with {replaced} of {total} nodes up to date. Relax the budget and apply again, or set \
          upgrade_settings.undrainable_node_behavior = \"force\"."
     )]
     DrainBlocked { replaced: usize, total: usize },
@@ -109,6 +118,11 @@ pub enum Refusal {
     UnevenZones,
     #[error("The restore failed on {0}. Correct the cause, or name another snapshot, and apply again.")]
     RestoreFailed(String),
+    #[error(
+        "The snapshot is restored, but the agent {0} has not come back into the cluster. Repair it, or delete its VM \
+         so that its pool replaces it, and apply again."
+    )]
+    NotRejoined(String),
     #[error(transparent)]
     Skew(#[from] Skew),
 }

@@ -66,8 +66,7 @@ pub fn plan(count: usize, observed: &Observed) -> Decision {
 /// Chooses the first server that is fit to found. None has joined anything yet, so any may be deleted.
 fn choose(observed: &Observed) -> Decision {
     let Observed { vms, waited, .. } = observed;
-    let broken =
-        |vm: &Vm| vm.power == Power::Failed || vm.boot.failed() || !vm.installed() && vm.hopeless(*waited);
+    let broken = |vm: &Vm| vm.power == Power::Failed || vm.boot.failed() || !vm.installed() && vm.hopeless(*waited);
     if let Some(failed) = vms.iter().find(|vm| vm.fresh && broken(vm)) {
         return Decision::Refuse(Refusal::NodeFailed(failed.name.clone()));
     }

@@ -16,6 +16,6 @@ pub fn plan(observed: &Observed, restarted: bool) -> Decision {
     match named(running(), |vm| !vm.ready()) {
         None => Decision::Done,
         Some(absent) if observed.waited < GRACE => Decision::Wait(Wait::Ready(absent)),
-        Some(absent) => Decision::Refuse(Refusal::NodeFailed(absent[0].clone())),
+        Some(absent) => Decision::Refuse(Refusal::NotRejoined(absent[0].clone())),
     }
 }

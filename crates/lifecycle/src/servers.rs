@@ -95,7 +95,7 @@ fn orphaned(member: &Member, observed: &Observed, cluster: &Cluster) -> bool {
     let Observed { vms, waited, .. } = observed;
     if member.node.is_empty() {
         // A server adds its member before it starts etcd, and only then does the member get a name.
-        return *waited >= GRACE || !vms.iter().any(|vm| cluster.member(vm).is_none() && !vm.hopeless(*waited));
+        return !vms.iter().any(|vm| cluster.member(vm).is_none() && !vm.hopeless(*waited));
     }
     // Azure reuses names, so the VM of this name may not be the one that the member ran on.
     let superseded = || {

@@ -6,6 +6,9 @@ use std::str::FromStr;
 /// How many minor versions a kubelet may be behind the API server, by Kubernetes' skew policy.
 const AGENT_LAG: u32 = 3;
 
+/// The last release with etcd 3.5. Here and below, the source is `ETCD_VERSION` in RKE2's `scripts/version.sh`.
+const LAST_ETCD_3_5: Rke2Version = Rke2Version::stable(33, 10, 3);
+
 /// `v1.Y.Z[-rcN]+rke2rN`. Unlike in semver, what follows `+` takes part in the order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rke2Version {
@@ -25,6 +28,21 @@ impl Rke2Version {
     /// The Kubernetes minor: 35 for `v1.35.7+rke2r1`.
     pub fn minor(self) -> u32 {
         self.minor
+    }
+
+    const fn stable(minor: u32, patch: u32, release: u32) -> Self {
+        Self { minor, patch, release, stage: Stage::Final }
+    }
+
+    /// etcd 3.6 came with v1.33.11, though RKE2's upgrade warning speaks only of v1.34.
+    fn has_etcd_3_6(self) -> bool {
+        (self.minor, self.patch) > (LAST_ETCD_3_5.minor, LAST_ETCD_3_5.patch)
+    }
+
+    /// Whether its etcd is 3.5.26 or newer. An older one can keep members that were removed, as every roll does, in
+    /// the store that 3.6 reads: <https://etcd.io/blog/2025/zombie_members_upgrade/>.
+    fn has_etcd_3_5_26(self) -> bool {
+        self >= if self.minor == 32 { Self::stable(32, 11, 2) } else { Self::stable(33, 7, 2) }
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -76,6 +94,11 @@ pub enum Skew {
     )]
     SkippedMinor { running: Rke2Version, wanted: Rke2Version },
     #[error(
+        "The servers run {running}, whose etcd is older than 3.5.26, and {wanted} has etcd 3.6. That step can bring \
+         removed members back and cost the quorum. Upgrade to {LAST_ETCD_3_5} first, and apply."
+    )]
+    SkippedEtcd { running: Rke2Version, wanted: Rke2Version },
+    #[error(
         "The servers run {servers}, and agents on {agents} would be newer. Upgrade the cluster first, or remove the \
          pool's own rke2_version."
     )]
@@ -87,9 +110,8 @@ pub enum Skew {
     )]
     AgentsBehind { servers: Rke2Version, agents: Rke2Version },
     #[error(
-        "The snapshot was taken under {snapshot}, which {wanted} cannot restore. Set rke2_version to a v1.{} release, \
-         restore, and then upgrade.",
-        snapshot.minor
+        "The snapshot was taken under {snapshot}, which {wanted} cannot restore. Set rke2_version to {snapshot}, \
+         restore, and then upgrade."
     )]
     Snapshot { snapshot: Rke2Version, wanted: Rke2Version },
 }
@@ -100,6 +122,8 @@ pub fn check_upgrade(running: Rke2Version, wanted: Rke2Version) -> Result<(), Sk
         Err(Skew::Downgrade { running, wanted })
     } else if wanted.minor > running.minor + 1 {
         Err(Skew::SkippedMinor { running, wanted })
+    } else if wanted.has_etcd_3_6() && !running.has_etcd_3_5_26() {
+        Err(Skew::SkippedEtcd { running, wanted })
     } else {
         Ok(())
     }
@@ -116,9 +140,11 @@ pub fn check_agents(servers: Rke2Version, agents: Rke2Version) -> Result<(), Ske
     }
 }
 
-/// Whether `wanted` can start on a snapshot's data. That is an upgrade like any other, but patches share a format.
+/// Whether `wanted` can start on a snapshot's data. That is an upgrade like any other, but patches share a format
+/// unless etcd's minor version falls between them. A restore starts a new list of members, so none can come back.
 pub fn check_snapshot(snapshot: Rke2Version, wanted: Rke2Version) -> Result<(), Skew> {
-    if (snapshot.minor..=snapshot.minor + 1).contains(&wanted.minor) {
+    let older_etcd = snapshot.has_etcd_3_6() && !wanted.has_etcd_3_6();
+    if (snapshot.minor..=snapshot.minor + 1).contains(&wanted.minor) && !older_etcd {
         Ok(())
     } else {
         Err(Skew::Snapshot { snapshot, wanted })

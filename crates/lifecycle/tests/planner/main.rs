@@ -1,11 +1,16 @@
-//! Drives each planner against a model of Azure and etcd that fails the test at the first unsafe step.
+//! Tests the planners in two ways: single decisions, as tables, and whole applies, against a model of Azure and etcd
+//! that fails the test at the first unsafe step.
 
 mod agents;
 mod forecast;
 mod founding;
 mod messages;
 mod model;
+mod rejoin;
 mod restore;
 mod servers;
+mod surge;
 mod sweep;
-mod values;
+mod table;
+mod versions;
+mod zones;

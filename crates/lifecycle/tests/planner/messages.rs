@@ -1,0 +1,95 @@
+use lifecycle::{Action, Decision, Refusal, Rke2Version, Skew, Surge, Wait};
+
+use crate::table::check;
+use crate::versions::version;
+
+fn names(names: &str) -> Vec<String> {
+    names.split_whitespace().map(String::from).collect()
+}
+
+/// Answers with those of `parts` that `text` lacks.
+fn lacking((text, parts): (String, &[&str])) -> String {
+    parts.iter().filter(|part| !text.contains(**part)).copied().collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn each_step_is_one_line() {
+    let removal = |node: &str| Action::RemoveMember { id: "8e9e".into(), node: node.into(), survivor: "b".into() };
+    let actions = [
+        (Action::Add(1), "adding a node"),
+        (Action::Add(2), "adding 2 nodes"),
+        (Action::Start(names("a b c")), "starting a, b, c"),
+        (Action::Delete(names("a b c d e")), "deleting the VM of a, b, c and 2 more"),
+        (Action::Drain { nodes: names("a"), force: false }, "draining a"),
+        (Action::Drain { nodes: names("a"), force: true }, "draining a by force"),
+        (removal("a"), "removing a from etcd"),
+        (removal(""), "removing the member 8e9e from etcd"),
+        (Action::DeleteNodes(names("a")), "deleting the Node of a"),
+        (Action::Mark { shield: false, release: names("a") }, "uncordoning a"),
+        (Action::Mark { shield: true, release: names("") }, "updating the Nodes' labels, taints and annotations"),
+        (Action::Snapshot, "storing an etcd snapshot"),
+        (Action::ApplyAddons, "applying the add-ons"),
+        (Action::ApplyWorkloads, "applying manifests and charts"),
+        (Action::RecordFounder(Some("a".into())), "choosing a as the founder"),
+        (Action::RecordFounder(None), "giving up the founder"),
+        (Action::Found("a".into()), "founding the cluster on a"),
+        (Action::RecordFormed, "recording the cluster as formed"),
+        (Action::Fetch("a".into()), "checking the snapshot on a"),
+        (Action::RecordRestorer("a".into()), "choosing a to restore on"),
+        (Action::Restore("a".into()), "restoring the snapshot on a"),
+        (Action::Restart(names("a b")), "restarting RKE2 on a, b"),
+    ];
+    check(|action| Decision::Act(action).to_string(), &actions);
+    let waits = [
+        (Wait::Azure("a".into()), "waiting for Azure to finish with a"),
+        (Wait::Installed("a".into()), "waiting for a to install RKE2"),
+        (Wait::Booted("a".into()), "waiting for a to join"),
+        (Wait::Job("a".into()), "waiting for RKE2 to start on a"),
+        (Wait::Ready(names("a b")), "waiting for a, b to be Ready"),
+        (Wait::Cluster, "waiting for a server to answer"),
+    ];
+    check(|wait| Decision::Wait(wait).to_string(), &waits);
+    check(|done| done.to_string(), &[(Decision::Done, "nothing is left to do")]);
+}
+
+#[test]
+fn each_refusal_names_its_cause_and_a_way_out() {
+    let vm = || "demo000001".to_owned();
+    let cases: [(Refusal, &[&str]); 11] = [
+        (Refusal::NoServers, &["no server left", "etcd_snapshot_restore", "-replace"]),
+        (Refusal::Unreadable, &["No server can read", "Repair the servers", "etcd_snapshot_restore"]),
+        (Refusal::NoQuorum { healthy: 1, voters: 3 }, &["1 of 3 voters", "Bring the others back"]),
+        (Refusal::ForeignMember(vm()), &["no such VM", "kubectl delete node demo000001"]),
+        (Refusal::NodeFailed(vm()), &["demo000001 did not become Ready", "apply again"]),
+        (Refusal::AzureStuck(vm()), &["demo000001 after 25 minutes", "activity log"]),
+        (Refusal::DrainBlocked { replaced: 1, total: 3 }, &["1 of 3 nodes", "undrainable_node_behavior = \"force\""]),
+        (Refusal::ServerDrainBlocked(vm()), &["demo000001", "Relax the pod's budget"]),
+        (Refusal::UnevenZones, &["zone", "another vm_size"]),
+        (Refusal::RestoreFailed(vm()), &["failed on demo000001", "another snapshot"]),
+        (Refusal::NotRejoined(vm()), &["agent demo000001", "delete its VM"]),
+    ];
+    check(lacking, &cases.map(|(refusal, parts)| ((Decision::Refuse(refusal).to_string(), parts), "")));
+}
+
+#[test]
+fn each_skew_names_the_version_to_go_to() {
+    let (old, new) = (version("v1.33.6+rke2r1"), version("v1.37.0+rke2r1"));
+    let cases: [(Skew, &[&str]); 6] = [
+        (Skew::Downgrade { running: new, wanted: old }, &["run v1.37.0+rke2r1", "Keep v1.37.0+rke2r1"]),
+        (Skew::SkippedMinor { running: old, wanted: new }, &["run v1.33.6+rke2r1", "a v1.34 release first"]),
+        (Skew::SkippedEtcd { running: old, wanted: new }, &["run v1.33.6+rke2r1", "to v1.33.10+rke2r3 first"]),
+        (Skew::AgentsAhead { servers: old, agents: new }, &["run v1.33.6+rke2r1", "Upgrade the cluster first"]),
+        (Skew::AgentsBehind { servers: new, agents: old }, &["servers on v1.37.0+rke2r1", "pool to v1.34 or newer"]),
+        (Skew::Snapshot { snapshot: old, wanted: new }, &["Set rke2_version to v1.33.6+rke2r1"]),
+    ];
+    check(lacking, &cases.map(|(skew, parts)| ((Refusal::from(skew).to_string(), parts), "")));
+}
+
+#[test]
+fn a_bad_value_is_quoted_beside_a_good_one() {
+    let cases: [(String, &[&str]); 2] = [
+        ("stable".parse::<Rke2Version>().unwrap_err(), &["\"stable\"", "\"v1.35.7+rke2r1\""]),
+        ("0%".parse::<Surge>().unwrap_err(), &["\"0%\"", "1 to 1000", "1% to 100%"]),
+    ];
+    check(lacking, &cases.map(|case| (case, "")));
+}

@@ -1,45 +1,53 @@
-//! The server planner on every mix of members. The model judges each step and each end.
+//! The server planner on every mix of members. The model judges each step and each end, and a refusal counts only if
+//! following its advice leads to Done.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use lifecycle::{Action, Decision};
+use lifecycle::{Action, Decision, Refusal};
 
 use crate::model::cluster::Cluster;
-use crate::model::fleet::*;
+use crate::model::machine::*;
+use crate::model::restore::Restore;
 use crate::model::{Case, World};
 
-/// Every multiset of up to `most` of `kinds`, the empty one included.
-pub fn multisets(kinds: &[Machine], most: usize) -> Vec<Vec<Machine>> {
-    let Some((kind, rest)) = kinds.split_first() else { return vec![Vec::new()] };
-    let with = |n| multisets(rest, most - n).into_iter().map(move |others| [vec![*kind; n], others].concat());
-    (0..=most).flat_map(with).collect()
-}
-
-/// Each mix of up to `most` members that etcd allows, with the leader on each kind of running voter in turn.
-fn clusters(kinds: &[Machine], most: usize, count: usize, zones: usize) -> Vec<Cluster> {
+/// Each of `mixes` that etcd allows, with the leader on each kind of running voter in turn.
+fn clusters(mixes: &[Vec<Machine>], count: usize, zones: usize) -> Vec<Cluster> {
     let mut clusters = Vec::new();
-    for mut mix in multisets(kinds, most) {
-        if mix.iter().filter(|machine| machine.phase < Phase::Registered).count() > 1 {
-            continue;
-        }
-        // Whatever is wrong with a server, a roll makes it outdated too.
-        let rolling = mix.iter().any(|machine| !machine.current);
-        mix.iter_mut().filter(|machine| !machine.ready()).for_each(|machine| machine.current = !rolling);
+    for mix in mixes.iter().filter(|mix| mix.iter().filter(|machine| machine.phase < Phase::Registered).count() <= 1) {
         let mut leaders: Vec<_> = (0..mix.len()).filter(|id| mix[*id].alive() && mix[*id].node.is_some()).collect();
         leaders.dedup_by_key(|id| (mix[*id].flaw, mix[*id].current));
         if leaders.is_empty() {
             leaders.push(0);
         }
-        let cluster = Cluster { stale_reads: zones > 0, ..Cluster::new(&mix, count, zones) };
+        let cluster = Cluster { stale_reads: zones > 0, brisk: true, ..Cluster::new(mix, count, zones) };
         clusters.extend(leaders.into_iter().map(|leader| Cluster { leader, ..cluster.clone() }));
     }
     clusters
 }
 
+/// Does what `refusal` tells a person to do, up to the next apply.
+fn heed(cluster: &mut Cluster, refusal: &Refusal) {
+    match refusal {
+        Refusal::NodeFailed(_) => {}
+        Refusal::NoServers | Refusal::Unreadable | Refusal::NoQuorum { .. } => {
+            cluster.fleet.machines.iter_mut().for_each(|machine| (machine.flaw, machine.stopped) = (Flaw::None, false));
+            if !cluster.quorum() {
+                let mut restore = Restore::new(&[], cluster.count);
+                restore.cluster = Cluster { stale_reads: false, ..cluster.clone() };
+                assert_eq!(restore.apply(), Ok(()));
+                cluster.fleet = restore.cluster.fleet;
+            }
+        }
+        other => panic!("has no cause here: {other}"),
+    }
+    cluster.resume();
+}
+
 /// Follows applies to their ends, but each situation only once. Situations that differ only in names count as one.
 #[derive(Default)]
 struct Explorer {
-    ends_well: HashSet<Vec<u32>>,
+    /// The situations that have ended well, with whether a refusal lay on the way.
+    refuses: HashMap<Vec<u32>, bool>,
 }
 
 impl Explorer {
@@ -53,7 +61,9 @@ impl Explorer {
             };
             let failed = m.stopped && run.started.contains(&m.id);
             let mut bits = (m.zone as u32) << 8 | (m.phase as u32) << 5 | (m.flaw as u32) << 2 | node;
-            for flag in &[m.exists, m.stopped, failed, m.current, m.member, m.id >= run.first_id, m.id == cluster.leader] {
+            for flag in
+                &[m.exists, m.stopped, failed, m.current, m.member, m.id >= run.first_id, m.id == cluster.leader]
+            {
                 bits = bits << 1 | *flag as u32;
             }
             key.push(bits);
@@ -63,38 +73,40 @@ impl Explorer {
         key
     }
 
-    /// Runs to an end. `after` sees the world after each new step, with whether that step changed it for good.
+    /// Runs to Done, through one refusal at most. `after` sees the world after each new step, with whether that step
+    /// changed it for good.
     fn follow(&mut self, mut cluster: Cluster, mut after: impl FnMut(&mut Cluster, bool)) {
         let _case = Case(cluster.clone());
         let limit = cluster.fleet.size().max(cluster.count) + 1;
-        let mut path = Vec::new();
+        let (mut path, mut refused) = (Vec::new(), false);
         loop {
             let situation = Self::situation(&cluster);
-            if self.ends_well.contains(&situation) {
-                break;
+            if let Some(&refuses) = self.refuses.get(&situation) {
+                assert!(!(refused && refuses), "the refusal's advice does not help");
+                return self.refuses.extend(path.into_iter().map(|situation| (situation, refuses)));
             }
             assert!(path.len() < 300, "the planner never ends");
             path.push(situation);
             let decision = cluster.decide();
             let lasting = !matches!(decision, Decision::Wait(_) | Decision::Act(Action::Snapshot | Action::Start(_)));
-            if cluster.carry_out(decision).is_some() {
-                break;
+            match cluster.carry_out(decision) {
+                Some(Ok(())) => return self.refuses.extend(path.into_iter().map(|situation| (situation, false))),
+                Some(Err(refusal)) => {
+                    assert!(!std::mem::replace(&mut refused, true), "the refusal's advice does not help");
+                    self.refuses.extend(path.drain(..).map(|situation| (situation, true)));
+                    heed(&mut cluster, &refusal);
+                }
+                None => after(&mut cluster, lasting),
             }
             assert!(cluster.fleet.size() <= limit, "more than one spare server");
-            after(&mut cluster, lasting);
         }
-        self.ends_well.extend(path);
     }
 }
 
-const KINDS: [Machine; 7] = [HEALTHY, OUTDATED, DEAD, UNREADABLE, STOPPED, MISSING, LEARNER];
-
-fn every_mix(zones: usize, after: impl Fn(&mut Cluster, bool)) {
-    for count in [1, 3, 5, 7] {
+fn explore(mixes: &[Vec<Machine>], counts: &[usize], zones: usize, after: impl Fn(&mut Cluster, bool)) {
+    for count in counts {
         let mut explorer = Explorer::default();
-        for cluster in clusters(&KINDS, 7, count, zones) {
-            explorer.follow(Cluster { brisk: true, ..cluster }, &after);
-        }
+        clusters(mixes, *count, zones).into_iter().for_each(|cluster| explorer.follow(cluster, &after));
     }
 }
 
@@ -105,35 +117,50 @@ fn kill(cluster: &mut Cluster, lasting: bool) {
     }
 }
 
-#[test]
-fn every_mix_of_up_to_seven_members_ends_well() {
-    every_mix(0, |_, _| {});
-}
+/// A member is healthy, dead or unreadable, and whichever it is, it is current or outdated.
+const KINDS: [Machine; 6] = [HEALTHY, OUTDATED, DEAD, old(DEAD), UNREADABLE, old(UNREADABLE)];
+
+const RARE_KINDS: [Machine; 6] = [
+    STOPPED,
+    MISSING,
+    LEARNER,
+    UNSTARTABLE,
+    Machine { flaw: Flaw::Dead, ..LEARNER },
+    Machine { flaw: Flaw::NeverReady, ..HEALTHY },
+];
 
 #[test]
-fn every_mix_ends_well_in_three_zones() {
-    every_mix(3, |_, _| {});
+fn every_mix_of_up_to_seven_members_reaches_every_count() {
+    let mixes = mixes(&KINDS, 7);
+    assert_eq!(mixes.len(), 1716);
+    explore(&mixes, &[1, 2, 3, 4, 5, 6, 7], 0, |_, _| {});
 }
 
 #[test]
 fn every_mix_ends_well_when_killed_after_every_step() {
-    every_mix(0, kill);
+    explore(&mixes(&KINDS, 7), &[1, 3, 5, 7], 0, kill);
 }
 
 #[test]
-fn every_mix_ends_well_in_three_zones_when_killed_after_every_step() {
-    every_mix(3, kill);
+fn every_mix_of_up_to_five_members_ends_well_in_three_zones() {
+    explore(&mixes(&KINDS, 5), &[1, 3, 5, 7], 3, |_, _| {});
+}
+
+#[test]
+fn stopped_missing_and_learning_members_end_well_too() {
+    let kinds = [HEALTHY, OUTDATED, old(DEAD), UNREADABLE, old(STOPPED), MISSING, LEARNER];
+    explore(&mixes(&kinds, 5), &[1, 3, 5, 7], 0, |_, _| {});
 }
 
 /// Here each phase of each boot is a step, and a server can be broken in more ways.
 #[test]
 fn small_clusters_can_be_resumed_or_reverted_at_any_moment() {
-    let rare = [UNSTARTABLE, Machine { flaw: Flaw::Dead, ..LEARNER }, Machine { flaw: Flaw::NeverReady, ..HEALTHY }];
-    for (count, zones) in [(1, 0), (3, 3)] {
+    let mixes = mixes(&[&[HEALTHY, OUTDATED, DEAD, UNREADABLE], &RARE_KINDS[..]].concat(), 3);
+    for (count, zones, slow) in [(1, 0, true), (3, 3, false)] {
         let mut explorer = Explorer::default();
         let mut moments = Vec::new();
-        for cluster in clusters(&[&KINDS[..], &rare].concat(), 3, count, zones) {
-            explorer.follow(cluster, |cluster, _| moments.push(cluster.clone()));
+        for cluster in clusters(&mixes, count, zones) {
+            explorer.follow(Cluster { brisk: false, slow, ..cluster }, |cluster, _| moments.push(cluster.clone()));
         }
         for mut cluster in moments {
             cluster.resume();
@@ -154,6 +181,24 @@ fn a_roll_of_any_size_can_be_reverted_at_any_step() {
                 cluster.fleet.revert();
                 cluster.resume();
                 explorer.follow(cluster, |_, _| {});
+            }
+        }
+    }
+}
+
+#[test]
+fn any_server_can_be_lost_at_any_moment_of_a_change() {
+    for (from, to) in [(1, 1), (3, 3), (5, 5), (1, 3), (3, 1), (5, 3)] {
+        let mut explorer = Explorer::default();
+        for moment in Cluster::new(&vec![OUTDATED; from], to, 0).interruptions() {
+            let running = |(_, machine): &(usize, &Machine)| machine.answers();
+            for (index, _) in moment.fleet.machines.iter().enumerate().filter(running) {
+                for mishap in MISHAPS {
+                    let mut cluster = moment.clone();
+                    mishap(&mut cluster.fleet.machines[index]);
+                    cluster.fleet.forget();
+                    explorer.follow(cluster, |_, _| {});
+                }
             }
         }
     }

@@ -1,9 +1,10 @@
 //! The servers of a formed cluster, and etcd's rules for changing its members.
 
 use lifecycle::servers::{self, Desired, Observed};
-use lifecycle::{Action, Decision, Member, Refusal};
+use lifecycle::{Action, Decision, GRACE, Member, Refusal};
 
-use super::fleet::{Fleet, Flaw, Machine, Phase};
+use super::fleet::Fleet;
+use super::machine::{Flaw, Machine, Phase};
 use super::{End, Run, World};
 
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Cluster {
     pub stale_reads: bool,
     /// A wait lasts until every boot has gone as far as it can, instead of for one phase.
     pub brisk: bool,
+    /// Boots take longer than a broken server is waited for.
+    pub slow: bool,
 }
 
 fn voter(machine: &Machine) -> bool {
@@ -27,14 +30,14 @@ fn votes(machine: &Machine) -> bool {
 
 impl Cluster {
     pub fn new(machines: &[Machine], count: usize, zones: usize) -> Self {
-        Self { fleet: Fleet::new(machines, zones), count, leader: 0, stale_reads: false, brisk: false }
+        Self { fleet: Fleet::new(machines, zones), count, leader: 0, stale_reads: false, brisk: false, slow: false }
     }
 
     pub fn desired(&self) -> Desired {
         Desired { count: self.count, zones: (0..self.fleet.zones).map(|zone| zone.to_string()).collect() }
     }
 
-    fn quorum(&self) -> bool {
+    pub fn quorum(&self) -> bool {
         2 * self.fleet.count(votes) > self.fleet.count(voter)
     }
 
@@ -158,6 +161,8 @@ impl World for Cluster {
         while moved && self.brisk && self.advance() {}
         if self.fleet.count(Machine::ready) > ready {
             self.fleet.run.waited = 0;
+        } else if moved && self.slow {
+            self.fleet.run.waited = self.fleet.run.waited.max(GRACE);
         }
         moved
     }

@@ -2,11 +2,16 @@
 
 pub mod cluster;
 pub mod fleet;
+pub mod founding;
+pub mod machine;
 pub mod pool;
+pub mod restore;
 
 use std::fmt::Debug;
 
-use lifecycle::{Action, Boot, Decision, GRACE, Node, PATIENCE, Power, Refusal, Vm};
+use lifecycle::{Action, Decision, GRACE, Node, PATIENCE, Refusal};
+
+use crate::table::terse;
 
 pub type End = Result<(), Refusal>;
 
@@ -48,7 +53,10 @@ pub trait World: Clone + Debug {
             Decision::Done => Ok(()),
             Decision::Refuse(refusal) => Err(refusal),
             Decision::Act(action) => {
-                (self.run().waited, self.run().drain_blocked) = (0, false);
+                self.run().drain_blocked = false;
+                if action.resets_wait() {
+                    self.run().waited = 0;
+                }
                 self.act(action);
                 return None;
             }
@@ -77,6 +85,19 @@ pub trait World: Clone + Debug {
         self.finish()
     }
 
+    /// The steps of an apply, and how it ends. Waits are left out.
+    fn story(mut self) -> String {
+        let mut lines = Vec::new();
+        loop {
+            assert!(lines.len() < 1000, "the planner never ends: {self:?}");
+            let decision = self.decide();
+            lines.push((!matches!(decision, Decision::Wait(_))).then(|| terse(&decision)));
+            if self.carry_out(decision).is_some() {
+                return lines.into_iter().flatten().collect::<Vec<_>>().join("; ");
+            }
+        }
+    }
+
     /// The world as a kill would leave it after each step of an apply.
     fn interruptions(mut self) -> Vec<Self> {
         self.resume();
@@ -101,13 +122,3 @@ impl<T: Debug> Drop for Case<T> {
 }
 
 pub const READY: Node = Node { ready: true, labelled: true, cordoned: false, drained: false, shielded: false };
-
-/// A Ready, current VM, for tests of a single decision.
-pub fn vm(name: &str) -> Vm {
-    let (power, boot) = (Power::Running, Boot::Unknown);
-    Vm { name: name.into(), zone: None, power, current: true, fresh: false, boot, node: Some(READY) }
-}
-
-pub fn names(names: &[&str]) -> Vec<String> {
-    names.iter().map(|name| name.to_string()).collect()
-}

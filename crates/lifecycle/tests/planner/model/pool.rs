@@ -3,7 +3,8 @@
 use lifecycle::agents::{self, CAPACITY, Desired, Observed, Size};
 use lifecycle::{Action, Decision, Refusal, Surge};
 
-use super::fleet::{Fleet, Machine};
+use super::fleet::Fleet;
+use super::machine::Machine;
 use super::{End, Run, World};
 
 #[derive(Clone, Debug)]
