@@ -58,7 +58,10 @@ impl Checker {
         let VmEvent { vm, change, cause } = event;
         let node = vm.computer_name.to_lowercase();
         let (act, whole) = match change {
-            Change::Created | Change::Started => return drop(self.stopped_undrained.remove(&vm.vm_id)),
+            Change::Created | Change::Started => {
+                self.stopped_undrained.remove(&vm.vm_id);
+                return;
+            }
             Change::Stopped => ("stopped", false),
             Change::Reimaged => ("reimaged", false),
             Change::Deleted { with_scale_set } => ("deleted", *with_scale_set),

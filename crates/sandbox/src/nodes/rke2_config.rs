@@ -152,6 +152,11 @@ impl Config {
 }
 
 impl MustMatch {
+    /// Whether RKE2 runs its own cloud controller, which initialises Nodes with `rke2://` ids.
+    pub fn has_cloud_controller(&self) -> bool {
+        self.0.get("disable-cloud-controller").is_none_or(|disabled| disabled != "true")
+    }
+
     /// Fails as a joining server does when it disagrees with the cluster.
     pub fn check(&self, cluster: &Self) -> anyhow::Result<()> {
         match self.0.iter().find(|(key, value)| cluster.0.get(*key) != Some(value)) {
