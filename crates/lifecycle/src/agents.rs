@@ -69,13 +69,12 @@ fn reshape(desired: &Desired, observed: &Observed) -> Decision {
     let current = vms.iter().filter(|vm| vm.current).count();
     let outdated = vms.len() - current;
     let target = target(desired.size, observed, outdated > 0);
-    let surge = if outdated > 0 { desired.surge.of(target) } else { 0 };
+    let surge = desired.surge.of(target);
 
     let room = (target + surge).min(desired.capacity).saturating_sub(vms.len());
     let add = room.min(target.saturating_sub(current));
     let surplus = vms.len().saturating_sub(target);
     let going = match (surplus, outdated) {
-        _ if add > 0 => 0,
         (_, 0) => surplus,
         // A full scale set has no room to surge into, so there the old nodes go first: one alone, until a new node has
         // shown that the revision works.

@@ -1,7 +1,7 @@
 //! Tells what an apply will do, by running its planner in a world where every step succeeds.
 
 use crate::decision::{Action, Decision};
-use crate::observed::{Boot, GRACE, Member, Node, Power, Vm};
+use crate::observed::{Boot, Member, Node, Power, Vm};
 use crate::{agents, servers};
 
 /// The disruption that a change brings.
@@ -38,7 +38,7 @@ pub fn servers(desired: &servers::Desired, vms: &[Vm]) -> Forecast {
         let observed = servers::Observed {
             vms: world.vms.clone(),
             cluster: Some(cluster),
-            waited: GRACE,
+            waited: 0,
             added: world.created,
             snapshot_stored: true,
             drain_blocked: false,
@@ -50,11 +50,13 @@ pub fn servers(desired: &servers::Desired, vms: &[Vm]) -> Forecast {
 /// `vms` need only what Azure knows of them: name, zone, power and revision.
 pub fn agents(desired: &agents::Desired, vms: &[Vm]) -> Forecast {
     World::new(vms, &[]).run(|world| {
-        let observed =
-            agents::Observed { vms: world.vms.clone(), initial: vms.len(), waited: GRACE, ..Default::default() };
+        let observed = agents::Observed { vms: world.vms.clone(), initial: vms.len(), ..Default::default() };
         agents::plan(desired, &observed)
     })
 }
+
+/// More than any change takes. Should a planner go round in circles, the apply says so, and the plan must not hang.
+const STEPS_PER_VM: usize = 32;
 
 const READY: Node = Node { ready: true, labelled: true, cordoned: false, drained: false, shielded: false };
 
@@ -80,7 +82,8 @@ impl<'a> World<'a> {
     fn run(mut self, plan: impl Fn(&Self) -> Decision) -> Forecast {
         let before = self.vms.len();
         let mut forecast = Forecast::default();
-        while let Decision::Act(action) = plan(&self) {
+        for _ in 0..STEPS_PER_VM * before.max(1) {
+            let Decision::Act(action) = plan(&self) else { break };
             match action {
                 Action::Add(count) => (0..count).for_each(|_| self.add()),
                 Action::Start(names) => {

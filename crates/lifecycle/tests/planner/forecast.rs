@@ -29,6 +29,7 @@ fn of_servers() {
         (": a blank old; b blank old; c blank old", "replaced=3 batch=1 spare=1"),
         (": a", "added=2 spare=2"),
         (": a old", "replaced=1 added=2 batch=1 spare=3"),
+        ("count=7 zones=3: a old zone=1", "replaced=1 added=6 batch=1 spare=7"),
         ("count=1: a; b; c", "removed=2 batch=1"),
         (": a stopped; b stopped; c changing", "started=2"),
         (": a; b; c failed fresh", "replaced=1 batch=1 spare=1"),
@@ -54,6 +55,12 @@ fn of_agents() {
         (": a; b failed", "replaced=1 batch=1"),
     ];
     check(forecast, &cases);
+}
+
+#[test]
+fn a_long_roll_is_told_in_full() {
+    let pool = Pool::new(&[OUTDATED; 60], Size::Auto { min: 0, max: 60 }, Surge::Nodes(1));
+    assert_eq!(figures(forecast::agents(&pool.desired, &pool.observe().vms)), "replaced=60 batch=1 spare=1");
 }
 
 #[test]

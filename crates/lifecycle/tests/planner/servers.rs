@@ -168,6 +168,17 @@ fn whole_applies() {
 }
 
 #[test]
+fn a_broken_server_is_not_waited_for_again_at_each_step() {
+    let idles = |broken| {
+        let mut cluster = Cluster::new(&[HEALTHY, HEALTHY, broken], 3, 0);
+        assert_eq!(cluster.apply(), Ok(()));
+        cluster.fleet.run.idles.to_string()
+    };
+    // One that still votes gets a second chance while its replacement boots.
+    check(idles, &[(DEAD, "1"), (UNREADABLE, "2")]);
+}
+
+#[test]
 fn a_bad_revision_costs_no_old_server_and_can_be_corrected_or_reverted() {
     for (count, flaw) in [1, 3, 5].into_iter().flat_map(|count| BAD_BUILDS.map(|flaw| (count, flaw))) {
         let mut cluster = Cluster::new(&vec![OUTDATED; count], count, 0);

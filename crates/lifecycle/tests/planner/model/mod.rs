@@ -23,6 +23,8 @@ pub struct Run {
     pub initial: usize,
     pub started: Vec<usize>,
     pub waited: u64,
+    /// How often it waited until a time limit.
+    pub idles: usize,
     pub added: usize,
     pub snapshot: bool,
     pub drain_blocked: bool,
@@ -33,6 +35,7 @@ impl Run {
     /// Time passes only while nothing moves, and skips to the next moment at which a planner may change its mind.
     pub fn idle(&mut self) {
         assert!(self.waited < PATIENCE, "the planner waits for ever");
+        self.idles += 1;
         self.waited = if self.waited < GRACE { GRACE } else { PATIENCE };
     }
 }
