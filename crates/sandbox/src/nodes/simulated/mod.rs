@@ -13,6 +13,7 @@ mod custom_data;
 mod etcd;
 mod faults;
 mod jobs;
+mod joining;
 mod machine;
 mod network;
 mod objects;

@@ -1,29 +1,20 @@
 //! The cloud controller and the disk driver at work, where their charts let them run.
 
+mod volumes;
+
 use anyhow::Context;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::volumes::Volume;
 use super::Simulation;
 use super::agenda::Program;
 use super::cluster::{Cluster, ClusterId, Node, Store};
 use super::objects::key;
 use super::world::World;
 use crate::nodes::cloud_controller::charts::{Addon, Chart};
-use crate::nodes::cloud_controller::{Backend, CONFIG_PATH, CloudController, Disk, Service, initialize};
+use crate::nodes::cloud_controller::{Backend, CONFIG_PATH, CloudController, Service, initialize};
 use crate::nodes::json::text;
-use crate::nodes::labels::{UNINITIALIZED, ZONE};
-
-/// The disk of a claim. Every claim is taken to be used by one pod on an agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Volume {
-    disk: String,
-    /// The zone label of the Nodes that can use it.
-    zone: Option<String>,
-    retain: bool,
-    /// The provider id of the Node that it is attached to.
-    attached: Option<String>,
-}
+use crate::nodes::labels::UNINITIALIZED;
 
 /// The add-ons of one cluster.
 struct Addons<'a> {
@@ -147,56 +138,6 @@ impl Addons<'_> {
         Ok(())
     }
 
-    async fn disk_driver(&self) -> anyhow::Result<()> {
-        let (claims, mut volumes) = self.read(|_, it| (claims(&it.store), it.store.volumes.clone()))?;
-        let mut controller = None;
-        for (claim, mut disk, retain) in claims {
-            let uid = text(&claim["metadata"]["uid"]);
-            let old = volumes.remove(uid);
-            let user = self.read(|world, cluster| world.user_of(cluster, old.as_ref()))?;
-            let attached = user.as_ref().map(|(provider_id, _)| provider_id.clone());
-            if old.as_ref().and_then(|volume| volume.attached.as_ref()) == attached.as_ref() {
-                continue;
-            }
-            let driver = self.driver(&mut controller).await?;
-            let mut volume = match old {
-                Some(volume) => volume,
-                None => {
-                    let zone = user.and_then(|(_, zone)| zone);
-                    disk.zone = zone.as_ref().and_then(|zone| Some(zone.rsplit_once('-')?.1.to_owned()));
-                    Volume { disk: driver.create_disk(&disk).await?, zone, retain, attached: None }
-                }
-            };
-            if let Some(node) = volume.attached.take() {
-                driver.detach_disk(&volume.disk, &node).await?;
-            }
-            self.store(|store| drop(store.volumes.insert(uid.into(), volume.clone())))?;
-            self.set_status(key(&claim), json!({ "phase": "Bound" }))?;
-            if let Some(node) = &attached {
-                driver.attach_disk(&volume.disk, node).await?;
-            }
-            self.store(|store| drop(store.volumes.insert(uid.into(), Volume { attached, ..volume })))?;
-        }
-        for (uid, volume) in volumes {
-            let driver = self.driver(&mut controller).await?;
-            if let Some(node) = &volume.attached {
-                driver.detach_disk(&volume.disk, node).await?;
-            }
-            if !volume.retain {
-                driver.delete_disk(&volume.disk).await?;
-            }
-            self.store(|store| drop(store.volumes.remove(&uid)))?;
-        }
-        Ok(())
-    }
-
-    async fn driver(&self, started: &mut Option<CloudController>) -> anyhow::Result<CloudController> {
-        Ok(match started {
-            Some(driver) => driver.clone(),
-            None => started.insert(self.start(Addon::DiskDriver).await?.0).clone(),
-        })
-    }
-
     fn set_status(&self, key: String, status: Value) -> anyhow::Result<()> {
         self.store(|store| store.objects.get_mut(&key).into_iter().for_each(|object| object["status"] = status.clone()))
     }
@@ -214,18 +155,6 @@ impl World {
             store.balancers_are_current = false;
         }
     }
-
-    /// The provider id and zone of the agent that runs a claim's pod, which stays where it is until it is evicted.
-    fn user_of(&self, cluster: &Cluster, volume: Option<&Volume>) -> Option<(String, Option<String>)> {
-        let nodes = || cluster.store.nodes.values().filter(|node| !node.is_server);
-        let stays = |node: &&Node| volume.is_some_and(|it| it.attached.is_some() && it.attached == node.provider_id);
-        let fits = |node: &&Node| {
-            let in_zone = volume.is_none_or(|volume| volume.zone.as_ref() == node.labels.get(ZONE));
-            in_zone && !node.cordoned && self.is_usable(cluster, node)
-        };
-        let node = nodes().find(stays).filter(|node| node.has_pods).or_else(|| nodes().find(fits))?;
-        Some((azure_id(node)?.into(), node.labels.get(ZONE).cloned()))
-    }
 }
 
 fn azure_id(node: &Node) -> Option<&str> {
@@ -236,16 +165,4 @@ fn azure_id(node: &Node) -> Option<&str> {
 fn services(store: &Store) -> Vec<(String, String, Service)> {
     let read = |object| Some((key(object), text(&object["metadata"]["uid"]).to_owned(), Service::from_object(object)?));
     store.of_kind("Service").filter_map(read).collect()
-}
-
-/// Each claim of the driver's with its disk, and whether that outlives it.
-fn claims(store: &Store) -> Vec<(Value, Disk, bool)> {
-    let read = |claim: &Value| {
-        let class = store.of_kind("StorageClass").find(|class| match claim["spec"]["storageClassName"].as_str() {
-            Some(name) => class["metadata"]["name"] == name,
-            None => class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true",
-        })?;
-        Some((claim.clone(), Disk::for_claim(claim, class)?, class["reclaimPolicy"] == "Retain"))
-    };
-    store.of_kind("PersistentVolumeClaim").filter_map(read).collect()
 }
