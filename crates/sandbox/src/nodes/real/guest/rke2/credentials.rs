@@ -68,6 +68,9 @@ pub fn generate(settings: &Settings) -> anyhow::Result<()> {
     if !Path::new(&tls("service.key")).exists() {
         files::write(tls("service.key"), rcgen::KeyPair::generate()?.serialize_pem(), 0o600)?;
     }
+    // The API server cannot take the public half out of a PKCS#8 key on a curve.
+    let service_key = rcgen::KeyPair::from_pem(&files::read(tls("service.key"))?)?;
+    files::write(tls("service.pub"), service_key.public_key_pem(), 0o644)?;
     if !Path::new(CLUSTER_ID).exists() {
         files::write(CLUSTER_ID, pki::random_hex(), 0o600)?;
     }

@@ -14,6 +14,9 @@ use crate::nodes::real::etcd::{Etcd, Member};
 use crate::nodes::real::{files, layout, pki, process};
 
 pub const DIRECTORY: &str = "/var/lib/rancher/rke2/server/db/etcd";
+/// The API server's own way in. It opens over a hundred connections as it starts, and with TLS their handshakes take
+/// three quarters of that start. Peers and every other client use TLS, as in RKE2.
+pub const API_SERVER_URL: &str = "http://127.0.0.1:2378";
 const RESET_FLAG: &str = "/var/lib/rancher/rke2/server/db/reset-flag";
 
 pub fn is_initialized() -> bool {
@@ -147,7 +150,7 @@ async fn run(settings: &Settings, mut flags: Vec<String>) -> anyhow::Result<()> 
     flags.extend([
         format!("name={}", name(settings)?),
         format!("data-dir={DIRECTORY}"),
-        format!("listen-client-urls=https://127.0.0.1:2379,https://{address}:2379"),
+        format!("listen-client-urls=https://127.0.0.1:2379,https://{address}:2379,{API_SERVER_URL}"),
         format!("advertise-client-urls=https://{address}:2379"),
         format!("listen-peer-urls={}", peer_url(settings)),
         format!("initial-advertise-peer-urls={}", peer_url(settings)),

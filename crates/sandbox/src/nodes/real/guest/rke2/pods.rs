@@ -1,6 +1,7 @@
 //! Static pods. Each is a transient service, because like a container it runs on when RKE2 stops.
 
 use super::credentials::{kubeconfig_path, tls};
+use super::datastore;
 use super::settings::Settings;
 use crate::nodes::real::guest::systemd::{Verb, ask, run};
 use crate::nodes::real::{files, layout};
@@ -12,6 +13,9 @@ const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,disru
     serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,nodeipam,nodelifecycle,taint-eviction-controller,\
     persistentvolume-binder,pvc-protection,pv-protection";
 
+/// Many servers share few cores: these trade memory for processor time.
+const GO_SETTINGS: &str = "Environment=GOGC=400 GOMAXPROCS=1";
+
 pub fn unit(pod: &str) -> String {
     format!("cri-containerd-{pod}")
 }
@@ -21,7 +25,7 @@ pub async fn start(settings: &Settings, pod: &str, flags: Vec<String>) -> anyhow
     let flags = flags.into_iter().chain(settings.config.list(&format!("{pod}-arg")));
     let flags = flags.map(|flag| format!("--{}", flag.trim_start_matches('-')));
     let command: Vec<_> = std::iter::once(layout::program(pod)).chain(flags).collect();
-    let service = ["Restart=always", "RestartSec=20", "TimeoutStopSec=1", "Environment=GOGC=200"].map(str::to_owned);
+    let service = ["Restart=always", "RestartSec=20", "TimeoutStopSec=1", GO_SETTINGS].map(str::to_owned);
     let (unit, text) = (unit(pod), run::service(&command, service));
     let verb = if files::read(run::path(&unit)).is_ok_and(|old| old == text) { Verb::Start } else { Verb::Restart };
     files::write(run::path(&unit), text, 0o600)?;
@@ -46,7 +50,7 @@ pub async fn start_api_server(settings: &Settings) -> anyhow::Result<()> {
         "anonymous-auth=false".into(),
         "authorization-mode=Node,RBAC".into(),
         "enable-admission-plugins=NodeRestriction".into(),
-        "etcd-servers=https://127.0.0.1:2379".into(),
+        format!("etcd-servers={}", datastore::API_SERVER_URL),
         "service-account-issuer=https://kubernetes.default.svc.cluster.local".into(),
         "profiling=false".into(),
         // These two shorten the start, and change no answer.
@@ -57,11 +61,8 @@ pub async fn start_api_server(settings: &Settings) -> anyhow::Result<()> {
         ("client-ca-file", "client-ca.crt"),
         ("tls-cert-file", "serving-kube-apiserver.crt"),
         ("tls-private-key-file", "serving-kube-apiserver.key"),
-        ("service-account-key-file", "service.key"),
+        ("service-account-key-file", "service.pub"),
         ("service-account-signing-key-file", "service.key"),
-        ("etcd-cafile", "etcd/server-ca.crt"),
-        ("etcd-certfile", "etcd/client.crt"),
-        ("etcd-keyfile", "etcd/client.key"),
     ];
     flags.extend(paths.map(|(flag, file)| format!("{flag}={}", tls(file))));
     flags.push(format!("admission-control-config-file={}", pod_security(settings)?));
@@ -94,9 +95,9 @@ pub async fn start_controllers(settings: &Settings) -> anyhow::Result<()> {
         let flags = [
             "secure-port=0",
             "profiling=false",
-            "leader-elect-lease-duration=25s",
-            "leader-elect-renew-deadline=20s",
-            "leader-elect-retry-period=3s",
+            "leader-elect-lease-duration=10s",
+            "leader-elect-renew-deadline=8s",
+            "leader-elect-retry-period=2s",
         ];
         [&flags.map(str::to_owned)[..], &[format!("kubeconfig={}", kubeconfig_path(component))]].concat()
     };
