@@ -1,4 +1,9 @@
-//! Builds and runs RKE2 clusters on Azure.
+//! Builds and runs RKE2 clusters on Azure. `docs/architecture.md` says what each module may know.
 
+pub mod cli;
+pub mod engine;
+pub mod error;
+pub mod infra;
 pub mod node;
+pub mod provider;
 pub mod spec;

@@ -26,7 +26,6 @@ pub enum Goal {
 pub struct Agents<'a> {
     pub fleet: Fleet,
     control_plane: ControlPlane<'a>,
-    azure: azure::Azure,
     goal: Goal,
     drain_timeout: u64,
     /// By VM id, with the round in which it was asked.
@@ -35,8 +34,8 @@ pub struct Agents<'a> {
 }
 
 impl<'a> Agents<'a> {
-    pub fn new(azure: &azure::Azure, fleet: Fleet, control_plane: ControlPlane<'a>, goal: Goal, drain_timeout: u64) -> Self {
-        Self { fleet, control_plane, azure: azure.clone(), goal, drain_timeout, boots: BTreeMap::new(), round: 0 }
+    pub fn new(fleet: Fleet, control_plane: ControlPlane<'a>, goal: Goal, drain_timeout: u64) -> Self {
+        Self { fleet, control_plane, goal, drain_timeout, boots: BTreeMap::new(), round: 0 }
     }
 
     /// Asks the agents whose answers are oldest, and fills in what is known of every boot.
@@ -66,12 +65,22 @@ impl<'a> Agents<'a> {
     /// Fails if another apply has claimed the pool.
     pub async fn check_turn(&self) -> Result<()> {
         let Goal::Converge { run, .. } = &self.goal else { return Ok(()) };
-        let scale_set = part::fetch(&self.azure, &self.fleet.id).await?.unwrap_or_default();
-        if tags::get(&scale_set, tags::RUN) == Some(run) { Ok(()) } else { Err(Error::Superseded(self.name().to_owned())) }
+        let scale_set = part::fetch(self.control_plane.commander.azure(), &self.fleet.id).await?.unwrap_or_default();
+        if tags::get(&scale_set, tags::RUN) == Some(run) {
+            Ok(())
+        } else {
+            Err(Error::Superseded(self.fleet.id.name().to_owned()))
+        }
     }
 
     async fn order(&self, request: Request) -> Result<()> {
         self.control_plane.order(request).await.map(|Acknowledged {}| ())
+    }
+
+    async fn delete(&mut self, names: &[String]) -> Result<()> {
+        self.fleet.delete(names).await?;
+        self.fleet.blocked.retain(|blocked| !names.contains(&blocked.node));
+        self.order(self.fleet.remove_nodes(names)).await
     }
 
     async fn restart(&mut self, names: &[String]) -> Result<()> {
@@ -93,8 +102,8 @@ impl<'a> Agents<'a> {
 }
 
 impl Process for Agents<'_> {
-    fn name(&self) -> &str {
-        self.fleet.id.name()
+    fn fleet(&self) -> &Fleet {
+        &self.fleet
     }
 
     async fn observe(&mut self, wait: Option<&Wait>) -> Result<u64> {
@@ -111,14 +120,11 @@ impl Process for Agents<'_> {
         if matches!(self.goal, Goal::Converge { .. }) {
             self.fleet.check_model()?;
         }
-        let (cluster, on_server) = self.control_plane.view(&self.fleet.group(), matches!(wait, Some(Wait::Ready(_)))).await?;
+        let (cluster, on_server) =
+            self.control_plane.view(&self.fleet.group(), matches!(wait, Some(Wait::Ready(_)))).await?;
         self.fleet.join(Some(&cluster)).await?;
         self.sample_boots().await?;
         Ok(waited + on_server)
-    }
-
-    fn progress(&self) -> usize {
-        self.fleet.vms.iter().filter(|vm| vm.ready()).count()
     }
 
     fn decide(&self, waited: u64) -> Result<Decision> {
@@ -142,14 +148,15 @@ impl Process for Agents<'_> {
         match action {
             Action::Add(count) => self.fleet.add(count).await,
             Action::Start(names) => self.fleet.start(&names).await,
-            Action::Delete(names) => {
-                self.fleet.delete(&names).await?;
-                self.fleet.blocked.retain(|blocked| !names.contains(&blocked.node));
-                self.order(self.fleet.remove_nodes(&names)).await
-            }
+            Action::Delete(names) => self.delete(&names).await,
             Action::Drain { nodes, force } => {
-                let drained: Drained = self.control_plane.order(self.fleet.drain(&nodes, self.drain_timeout, force)).await?;
+                let drained: Drained =
+                    self.control_plane.order(self.fleet.drain(&nodes, self.drain_timeout, force)).await?;
                 self.fleet.blocked = drained.blocked;
+                // What even force cannot end, such as a pod with a finalizer, ends with its VM.
+                if force && !self.fleet.blocked.is_empty() {
+                    return self.delete(&nodes).await;
+                }
                 Ok(())
             }
             Action::DeleteNodes(names) => self.order(self.fleet.remove_nodes(&names)).await,

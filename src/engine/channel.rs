@@ -54,7 +54,13 @@ impl RunCommand {
     }
 
     /// Starts the command and follows it. The outer error is Azure's, the inner one the command's.
-    async fn run(&self, vm: &Instance, id: &ResourceId, body: &Value, limit: u64) -> azure::Result<Result<String, String>> {
+    async fn run(
+        &self,
+        vm: &Instance,
+        id: &ResourceId,
+        body: &Value,
+        limit: u64,
+    ) -> azure::Result<Result<String, String>> {
         self.write(vm, self.azure.at(id).put(body)).await?;
         // Azure ends the script at its limit, and takes a while to say so.
         let deadline = Instant::now() + Duration::from_secs(limit + 300);

@@ -121,7 +121,10 @@ impl<'a> Commander<'a> {
             Answer::Failed { message } => Err(match request {
                 Request::Snapshot { .. } => Error::refused(
                     "The etcd snapshot could not be stored",
-                    format!("On {}: {message}\n\nNo server is replaced or removed until a snapshot is stored.", vm.name),
+                    format!(
+                        "On {}: {message}\n\nNo server is replaced or removed until a snapshot is stored.",
+                        vm.name
+                    ),
                 ),
                 Request::Fetch { name } => Error::refused(
                     format!("The snapshot {name} cannot be restored"),
@@ -155,7 +158,12 @@ impl<'a> Commander<'a> {
         format!("{stand}{trouble}\n\nThe last log lines:{log}")
     }
 
-    async fn send<T: DeserializeOwned>(&self, vm: &Instance, request: &Request, guard: Option<&Guard>) -> Result<Answer<T>> {
+    async fn send<T: DeserializeOwned>(
+        &self,
+        vm: &Instance,
+        request: &Request,
+        guard: Option<&Guard>,
+    ) -> Result<Answer<T>> {
         if self.sweeps
             && let Err(error) = self.engine.channel.sweep(vm).await
         {

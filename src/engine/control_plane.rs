@@ -38,7 +38,8 @@ impl<'a> ControlPlane<'a> {
         }
         let azure = &self.engine.azure;
         let (balancer, servers) = (self.ids.api_balancer(), self.ids.servers());
-        let (balancer, mut servers) = futures::try_join!(part::fetch(azure, &balancer), instances::list(azure, &servers))?;
+        let (balancer, mut servers) =
+            futures::try_join!(part::fetch(azure, &balancer), instances::list(azure, &servers))?;
         self.uid = Record::read(&balancer.unwrap_or_default())?.uid().map(str::to_owned);
         servers.retain(|server| matches!(server.power, Power::Running | Power::Failed));
         let first = self.offset.checked_rem(servers.len()).unwrap_or(0);

@@ -5,6 +5,8 @@ use std::time::Duration;
 use lifecycle::{Action, Decision, Refusal, Wait};
 use tokio::time::{Instant, sleep};
 
+use super::Run;
+use super::fleet::Fleet;
 use crate::error::{Error, Result};
 
 /// How many steps in a row may fail in a way that can pass.
@@ -15,14 +17,15 @@ const REPEATS: u32 = 10;
 
 /// One scale set on its way to what is desired.
 pub trait Process: Send {
-    /// What to call it in the log.
-    fn name(&self) -> &str;
+    fn fleet(&self) -> &Fleet;
 
     /// Looks again, after waiting on a node if `wait` says so. Returns the seconds that the node waited.
     fn observe(&mut self, wait: Option<&Wait>) -> impl Future<Output = Result<u64>> + Send;
 
-    /// A number that rises as nodes come up. Waiting is counted from its last rise.
-    fn progress(&self) -> usize;
+    /// Whether the cluster was whole at the last look, as far as the VMs do not show it.
+    fn is_sound(&self) -> bool {
+        true
+    }
 
     fn decide(&self, waited: u64) -> Result<Decision>;
 
@@ -33,10 +36,10 @@ pub trait Process: Send {
 }
 
 /// Runs `process` until its planner is done or refuses.
-pub async fn drive(process: &mut impl Process) -> Result<()> {
+pub async fn drive(run: &Run<'_>, process: &mut impl Process) -> Result<()> {
     let (mut wait, mut waited, mut best, mut idle_rounds) = (None, Duration::ZERO, 0, 0);
     let (mut last_action, mut repeats) = (None, 0);
-    let mut setbacks = Setbacks::default();
+    let (mut setbacks, mut has_broken) = (Setbacks::default(), false);
     loop {
         let began = Instant::now();
         if matches!(wait, Some(Wait::Azure(_))) || idle_rounds > 1 {
@@ -53,12 +56,18 @@ pub async fn drive(process: &mut impl Process) -> Result<()> {
             waited += began.elapsed().max(on_node);
             idle_rounds = if on_node.is_zero() { idle_rounds + 1 } else { 0 };
         }
-        if process.progress() > best {
-            (best, waited) = (process.progress(), Duration::ZERO);
+        let fleet = process.fleet();
+        if fleet.progress() > best {
+            (best, waited) = (fleet.progress(), Duration::ZERO);
+        }
+        // What breaks during a long wait for something else gets its own grace, once for each step.
+        if !process.is_sound() && !std::mem::replace(&mut has_broken, true) {
+            waited = Duration::ZERO;
         }
 
         let decision = process.decide(waited.as_secs())?;
-        tracing::info!("{}: {decision}", process.name());
+        let name = fleet.id.name().to_owned();
+        run.step(format!("{name}: {decision}"), fleet.awaited(&decision));
         match decision {
             Decision::Done => return Ok(()),
             Decision::Refuse(refusal) => return Err(process.explain(refusal).await),
@@ -69,13 +78,16 @@ pub async fn drive(process: &mut impl Process) -> Result<()> {
             Decision::Act(action) => {
                 repeats = if last_action.as_ref() == Some(&action) { repeats + 1 } else { 0 };
                 if repeats >= REPEATS {
-                    let detail = format!("{}: {action} has had no lasting effect, {REPEATS} times over. Something else may be undoing it.", process.name());
+                    let detail = format!(
+                        "{name}: {action} has had no lasting effect, {REPEATS} times over. Something else may be \
+                         undoing it."
+                    );
                     return Err(Error::refused("The apply makes no progress", detail));
                 }
                 last_action = Some(action.clone());
                 // A node that was given up on must not be waited for again at each step of its removal.
-                if matches!(action, Action::Add(_) | Action::Start(_) | Action::Delete(_) | Action::Found(_) | Action::Restore(_) | Action::Restart(_) | Action::ApplyAddons | Action::RecordFormed) {
-                    (best, waited) = (0, Duration::ZERO);
+                if starts_a_wait(&action) {
+                    (best, waited, has_broken) = (0, Duration::ZERO, false);
                 }
                 idle_rounds = 0;
                 match process.act(action).await {
@@ -85,6 +97,11 @@ pub async fn drive(process: &mut impl Process) -> Result<()> {
             }
         }
     }
+}
+
+fn starts_a_wait(action: &Action) -> bool {
+    use Action::{Add, ApplyAddons, Delete, Found, RecordFormed, Restart, Restore, Start};
+    matches!(action, Add(_) | Start(_) | Delete(_) | Found(_) | Restore(_) | Restart(_) | ApplyAddons | RecordFormed)
 }
 
 /// Repeats a step that reads before it writes, for as long as its failures can pass.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use azure::{Azure, ResourceId};
 use futures::{StreamExt, TryStreamExt};
-use lifecycle::{Boot, Power, Refusal, Vm};
+use lifecycle::{Boot, Decision, Power, Refusal, Vm, Wait};
 use serde_json::Value;
 
 use super::commander::Commander;
@@ -12,7 +12,7 @@ use super::drive::backoff;
 use crate::error::{Error, Result};
 use crate::infra::instances::{self, Instance, suffix_of};
 use crate::infra::stored::Stored;
-use crate::infra::{part, scale_set};
+use crate::infra::{part, scale_set, tags};
 use crate::node::protocol::{Blocked, ClusterStatus, Group, Registration, Request};
 use crate::spec::{Machine, Role};
 
@@ -93,6 +93,31 @@ impl Fleet {
         }
     }
 
+    /// Lists the VMs with only what Azure knows of them.
+    pub async fn list_without_cluster(&mut self) -> Result<()> {
+        self.list().await?;
+        if tags::get(&self.scale_set, tags::CONVERGED).is_some() {
+            let revision = Stored::of_scale_set(&self.scale_set)?.map(|stored| stored.revision);
+            self.revisions.extend(self.instances.iter().map(|vm| (vm.vm_id.clone(), revision.clone())));
+        }
+        self.join(None).await
+    }
+
+    /// A number that rises as nodes come up. Waiting is counted from its last rise.
+    pub fn progress(&self) -> usize {
+        self.vms.iter().map(|vm| usize::from(vm.ready()) + usize::from(vm.power != Power::Changing)).sum()
+    }
+
+    /// The VM that `decision` waits for.
+    pub fn awaited(&self, decision: &Decision) -> Option<Instance> {
+        let name = match decision {
+            Decision::Wait(Wait::Installed(name) | Wait::Booted(name) | Wait::Job(name)) => name,
+            Decision::Wait(Wait::Ready(names)) => names.first()?,
+            _ => return None,
+        };
+        self.instance(name).ok().cloned()
+    }
+
     /// How many VMs there were before this run.
     pub fn inherited(&self) -> usize {
         self.inherited.as_ref().map_or(0, BTreeSet::len)
@@ -119,7 +144,8 @@ impl Fleet {
         self.vms = self.instances.iter().zip(&registrations).map(|(vm, found)| self.describe(vm, *found)).collect();
 
         let unlisted = cluster.into_iter().flat_map(|cluster| &cluster.strays);
-        let leftovers = self.instances.iter().zip(&registrations).filter(|(_, found)| **found == Registration::Leftover);
+        let leftovers =
+            self.instances.iter().zip(&registrations).filter(|(_, found)| **found == Registration::Leftover);
         let suspects: Vec<_> = unlisted
             .map(|suffix| (format!("{}{suffix}", self.wanted.prefix), None))
             .chain(leftovers.map(|(vm, _)| (vm.name.clone(), Some(vm.vm_id.clone()))))

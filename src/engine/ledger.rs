@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Notes;
+use super::Run;
 use crate::error::{Error, Result};
 use crate::infra::balancers::ApiBalancer;
 use crate::infra::part::{Part, Site};
@@ -12,8 +12,7 @@ use crate::infra::tags;
 pub struct Ledger<'a> {
     pub site: &'a Site,
     pub balancer: ApiBalancer,
-    pub run: String,
-    pub notes: &'a Notes,
+    pub run: &'a Run<'a>,
 }
 
 impl Ledger<'_> {
@@ -21,7 +20,7 @@ impl Ledger<'_> {
     pub async fn claim(&self, owner: &str) -> Result<Value> {
         let claim = |balancer: &mut Value| {
             tags::set(balancer, tags::OWNER, Some(owner));
-            tags::set(balancer, tags::RUN, Some(&self.run));
+            tags::set(balancer, tags::RUN, Some(&self.run.id));
             Ok(())
         };
         self.site.ensure_with(&self.balancer, &claim).await
@@ -46,7 +45,11 @@ impl Ledger<'_> {
     }
 
     fn check(&self, balancer: &Value) -> Result<Record> {
-        if tags::get(balancer, tags::RUN) == Some(&self.run) { Record::read(balancer) } else { Err(self.superseded()) }
+        if tags::get(balancer, tags::RUN) == Some(&self.run.id) {
+            Record::read(balancer)
+        } else {
+            Err(self.superseded())
+        }
     }
 
     fn superseded(&self) -> Error {

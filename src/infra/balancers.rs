@@ -43,6 +43,10 @@ impl ApiBalancer {
         let frontend = named(&balancer["properties"]["frontendIPConfigurations"], API)?;
         frontend["properties"]["privateIPAddress"].as_str()
     }
+
+    pub fn subnet(balancer: &Value) -> Option<ResourceId> {
+        json::id(&named(&balancer["properties"]["frontendIPConfigurations"], API)?["properties"]["subnet"])
+    }
 }
 
 impl Part for ApiBalancer {
@@ -51,9 +55,11 @@ impl Part for ApiBalancer {
     }
 
     fn shape(&self, resource: &mut Value) {
-        let mut frontend = json!({ "subnet": { "id": self.subnet }, "privateIPAllocationMethod": "Dynamic" });
+        let mut frontend = json!({ "subnet": { "id": self.subnet } });
         if let Some(address) = &self.address {
             overlay(&mut frontend, &json!({ "privateIPAllocationMethod": "Static", "privateIPAddress": address }));
+        } else if Self::address(resource).is_none() {
+            frontend["privateIPAllocationMethod"] = "Dynamic".into();
         }
         let entries = Entries {
             frontends: vec![json!({ "name": API, "properties": frontend })],
@@ -115,9 +121,7 @@ impl Part for PublicBalancer {
     }
 
     fn shape(&self, resource: &mut Value) {
-        let frontend = |name: &str, address: PublicAddress| {
-            json!({ "name": name, "properties": { "publicIPAddress": { "id": address.0 } } })
-        };
+        let frontend = |name: &str, address: PublicAddress| json!({ "name": name, "properties": { "publicIPAddress": { "id": address.0 } } });
         let mut entries = Entries::default();
         if self.outbound_addresses > 0 {
             let names: Vec<_> = (0..self.outbound_addresses).map(|index| format!("{OUTBOUND}-{index}")).collect();
@@ -258,7 +262,10 @@ impl Part for PublicAddress {
     }
 
     fn shape(&self, resource: &mut Value) {
-        overlay(resource, &json!({ "sku": { "name": "Standard" }, "properties": { "publicIPAllocationMethod": "Static" } }));
+        overlay(
+            resource,
+            &json!({ "sku": { "name": "Standard" }, "properties": { "publicIPAllocationMethod": "Static" } }),
+        );
     }
 
     fn prepare(&self, resource: &mut Value, _exists: bool) {

@@ -1,10 +1,12 @@
 //! The managed identities of servers and agents.
 
 use azure::ResourceId;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::{self, text};
 use super::part::Part;
+use super::roles::Grantee;
 
 #[derive(Clone, Debug)]
 pub struct Identity(pub ResourceId);
@@ -22,7 +24,7 @@ impl Part for Identity {
 }
 
 /// An identity that exists, ours or the user's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Principal {
     pub id: ResourceId,
     /// What roles are assigned to.
@@ -41,5 +43,10 @@ impl Principal {
             client_id: property("clientId"),
             tenant_id: property("tenantId"),
         }
+    }
+
+    pub fn grantee(&self) -> Grantee {
+        let name = format!("the identity {} (object id {})", self.id.name(), self.object_id);
+        Grantee { object_id: self.object_id.clone(), name, is_identity: true }
     }
 }

@@ -83,13 +83,15 @@ pub async fn list(azure: &Azure, scale_set: &ResourceId) -> Result<Vec<Instance>
 /// The VM id that a node's name belongs to now. A list can be stale; this reads the VM itself.
 pub async fn vm_id_of(azure: &Azure, scale_set: &ResourceId, name: &str) -> Result<Option<String>> {
     let Ok(instance_id) = u32::from_str_radix(suffix_of(name), 36) else { return Ok(None) };
-    let vm = azure.at(&scale_set.child("virtualMachines", &instance_id.to_string())).get().await?;
+    let vm = azure.at(scale_set.child("virtualMachines", &instance_id.to_string())).get().await?;
     Ok(vm.map(|vm| text(&vm, "properties/vmId").to_ascii_lowercase()))
 }
 
 /// Each VM's private address, by the VM's ARM id.
 pub async fn addresses(azure: &Azure, scale_set: &ResourceId) -> Result<BTreeMap<ResourceId, String>> {
-    let interfaces = part::list(azure.at(format!("{scale_set}/networkInterfaces"))).await?;
+    // The network service answers this path, and only at a few old versions.
+    let call = azure.at(format!("{scale_set}/networkInterfaces")).query("api-version", "2018-10-01");
+    let interfaces = part::list(call).await?;
     let address = |interface: &Value| {
         let address = text(&interface["properties"]["ipConfigurations"][0], "properties/privateIPAddress");
         Some((json::id(&interface["properties"]["virtualMachine"])?, address.to_owned()))

@@ -121,6 +121,9 @@ mod tests {
         let mut parent = json!({"rules": [{"name": "theirs"}, {"name": "RKE2-old"}, {"name": "rke2-kept", "etag": 1}]});
         let ours = [json!({"name": "rke2-kept"}), json!({"name": "rke2-new"})];
         share(&mut parent, "rules", "name", |name| name.starts_with("rke2-"), &ours);
-        assert_eq!(parent["rules"], json!([{"name": "theirs"}, {"name": "rke2-kept", "etag": 1}, {"name": "rke2-new"}]));
+        assert_eq!(
+            parent["rules"],
+            json!([{"name": "theirs"}, {"name": "rke2-kept", "etag": 1}, {"name": "rke2-new"}])
+        );
     }
 }

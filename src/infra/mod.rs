@@ -7,6 +7,7 @@ pub mod instances;
 pub mod json;
 pub mod leftovers;
 pub mod names;
+pub mod network;
 pub mod part;
 pub mod private_endpoint;
 pub mod record;

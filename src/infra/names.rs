@@ -151,7 +151,8 @@ mod tests {
 
     #[test]
     fn global_names_fit_azure_and_differ() {
-        let names = ["demo", "mission-platform-production-east", "mission-platform-production-west", "9lives", "a--b", "a-b"];
+        let names =
+            ["demo", "mission-platform-production-east", "mission-platform-production-west", "9lives", "a--b", "a-b"];
         let mut seen = std::collections::BTreeSet::new();
         for name in names.into_iter().chain(["abcdefghijklmn-op"]) {
             let ids = store("rg", name);

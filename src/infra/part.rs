@@ -66,6 +66,17 @@ fn describe(id: &ResourceId) -> String {
     format!("{} {}", id.kind(), id.name())
 }
 
+/// Any resource that carries our tags, for deleting it.
+pub struct Tagged(pub ResourceId);
+
+impl Part for Tagged {
+    fn id(&self) -> &ResourceId {
+        &self.0
+    }
+
+    fn shape(&self, _resource: &mut Value) {}
+}
+
 /// Builds the parts of one Terraform resource.
 #[derive(Clone, Debug)]
 pub struct Site {

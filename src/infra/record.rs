@@ -24,10 +24,18 @@ pub enum Phase {
     #[default]
     Missing,
     /// The only phase that allows founding.
-    Forming { founder: Option<Disk> },
-    Restoring { restorer: Disk },
+    Forming {
+        founder: Option<Disk>,
+    },
+    Restoring {
+        restorer: Disk,
+    },
     /// `rejoining` says that the agents have yet to be brought back after a restore.
-    Formed { incarnation: String, uid: String, rejoining: bool },
+    Formed {
+        incarnation: String,
+        uid: String,
+        rejoining: bool,
+    },
 }
 
 /// One OS disk of one VM. A reimage keeps the VM id and changes the nonce.
@@ -61,9 +69,11 @@ impl Record {
             Phase::Missing => (None, None, None),
             Phase::Forming { founder } => (Some("forming"), founder.as_ref(), None),
             Phase::Restoring { restorer } => (Some("restoring"), Some(restorer), None),
-            Phase::Formed { incarnation, uid, rejoining } => {
-                (Some(if *rejoining { "rejoining" } else { "formed" }), None, Some((incarnation.as_str(), uid.as_str())))
-            }
+            Phase::Formed { incarnation, uid, rejoining } => (
+                Some(if *rejoining { "rejoining" } else { "formed" }),
+                None,
+                Some((incarnation.as_str(), uid.as_str())),
+            ),
         };
         let (incarnation, uid) = formed.unzip();
         tags::set(balancer, PHASE, phase);

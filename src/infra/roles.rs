@@ -22,16 +22,16 @@ pub struct Role {
 }
 
 pub const SECRETS_USER: Role = Role { name: "Key Vault Secrets User", id: "4633458b-17de-408a-b874-0445c86b69e6" };
-pub const SECRETS_OFFICER: Role = Role { name: "Key Vault Secrets Officer", id: "b86a8fe4-44ce-4948-aee5-eccb2c155cd7" };
+pub const SECRETS_OFFICER: Role =
+    Role { name: "Key Vault Secrets Officer", id: "b86a8fe4-44ce-4948-aee5-eccb2c155cd7" };
 pub const BLOB_READER: Role = Role { name: "Storage Blob Data Reader", id: "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1" };
 pub const BLOB_CONTRIBUTOR: Role =
     Role { name: "Storage Blob Data Contributor", id: "ba92f5b4-2d11-453d-a403-e96b0029c9fe" };
 pub const NETWORK_CONTRIBUTOR: Role = Role { name: "Network Contributor", id: "4d97b98b-1d4f-4787-a291-c67834d212e7" };
 pub const VM_CONTRIBUTOR: Role =
     Role { name: "Virtual Machine Contributor", id: "9980e02c-c2be-4d73-94e8-173b1dc7cf3c" };
-pub const IDENTITY_OPERATOR: Role =
-    Role { name: "Managed Identity Operator", id: "f1a07417-d97a-45cb-824c-7a7467783830" };
-pub const READER: Role = Role { name: "Reader", id: "acdd72a7-3385-48ef-bd42-f606fba81ae7" };
+const IDENTITY_OPERATOR: Role = Role { name: "Managed Identity Operator", id: "f1a07417-d97a-45cb-824c-7a7467783830" };
+const READER: Role = Role { name: "Reader", id: "acdd72a7-3385-48ef-bd42-f606fba81ae7" };
 
 const KNOWN: [Role; 8] = [
     SECRETS_USER,
@@ -89,7 +89,7 @@ impl Grant {
         if self.to.is_identity {
             body["properties"]["principalType"] = "ServicePrincipal".into();
         }
-        match azure.at(&self.id()).put(&body).await {
+        match azure.at(self.id()).put(&body).await {
             Err(error) if !error.has_code("RoleAssignmentExists") => Err(error.into()),
             _ => Ok(()),
         }
@@ -103,11 +103,11 @@ fn assignment_id(scope: &ResourceId, principal: &str, role: &str) -> ResourceId 
 
 /// An assignment that exists.
 #[derive(Clone, Debug)]
-pub struct Assignment {
+struct Assignment {
     /// Above a subscription, it is no resource id.
     scope: String,
     role: String,
-    pub principal: String,
+    principal: String,
     name: String,
 }
 
@@ -122,12 +122,12 @@ impl Assignment {
         }
     }
 
-    pub fn scope(&self) -> Option<ResourceId> {
+    fn scope(&self) -> Option<ResourceId> {
         self.scope.parse().ok()
     }
 
     /// Its id, if we made it.
-    pub fn ours(&self) -> Option<ResourceId> {
+    fn ours(&self) -> Option<ResourceId> {
         let id = assignment_id(&self.scope()?, &self.principal, &self.role);
         id.name().eq_ignore_ascii_case(&self.name).then_some(id)
     }
@@ -146,8 +146,9 @@ impl Assignment {
 }
 
 /// The assignments at, above and below `scope` that pass `filter`, or `None` if the caller may not list them.
-pub async fn list(azure: &Azure, scope: &ResourceId, filter: &str) -> Result<Option<Vec<Assignment>>> {
-    match part::list(azure.at(format!("{scope}/providers/{ASSIGNMENTS}")).query("$filter", filter)).await {
+async fn list(azure: &Azure, scope: &ResourceId, filter: Option<&str>) -> Result<Option<Vec<Assignment>>> {
+    let call = azure.at(format!("{scope}/providers/{ASSIGNMENTS}"));
+    match part::list(filter.into_iter().fold(call, |call, filter| call.query("$filter", filter))).await {
         Ok(listed) => Ok(Some(listed.iter().map(Assignment::parse).collect())),
         Err(Error::Azure(error)) if error.is_forbidden() => Ok(None),
         Err(error) => Err(error),
@@ -160,7 +161,7 @@ pub async fn missing<'a>(azure: &Azure, grants: &'a [Grant], theirs: bool) -> Re
     let places: BTreeSet<_> = grants.iter().map(|grant| (group_of(&grant.scope), &grant.to.object_id)).collect();
     let lacking = part::all(places.iter().map(|(group, principal)| async move {
         let filter = if theirs { format!("assignedTo('{principal}')") } else { by_principal(principal) };
-        let Some(held) = list(azure, group, &filter).await? else { return Ok(Vec::new()) };
+        let Some(held) = list(azure, group, Some(&filter)).await? else { return Ok(Vec::new()) };
         let serves = |held: &Assignment, grant: &Grant| {
             held.covers(&grant.scope) && if theirs { held.may_serve(grant.role) } else { held.role == grant.role.id }
         };
@@ -175,9 +176,9 @@ fn by_principal(principal: &str) -> String {
 }
 
 /// Assigns every one of `grants` that we have not assigned yet.
-pub async fn assign(azure: &Azure, grants: &[Grant]) -> Result<()> {
+async fn assign(azure: &Azure, grants: &[Grant]) -> Result<()> {
     let assigned = part::all(grants.iter().map(|grant| async move {
-        match azure.at(&grant.id()).get().await? {
+        match azure.at(grant.id()).get().await? {
             Some(_) => Ok(()),
             None => grant.assign(azure).await,
         }
@@ -185,20 +186,37 @@ pub async fn assign(azure: &Azure, grants: &[Grant]) -> Result<()> {
     assigned.await.map(drop)
 }
 
-/// Deletes our assignments to `principal` that lie within `within` and that `keep` does not name.
-pub async fn revoke(
-    azure: &Azure,
-    principal: &str,
-    within: &ResourceId,
-    keep: &(dyn Fn(&ResourceId) -> bool + Sync),
-) -> Result<()> {
-    let held = list(azure, within, &by_principal(principal)).await?.unwrap_or_default();
-    let is_within = |id: &ResourceId| id.as_str().to_lowercase().starts_with(&format!("{within}/").to_lowercase());
-    let unwanted: Vec<_> = held.iter().filter_map(Assignment::ours).filter(|id| is_within(id) && !keep(id)).collect();
-    part::all(unwanted.iter().map(|id| part::delete(azure, id))).await.map(drop)
+/// Assigns `grants`, or with `theirs` makes sure that somebody else has.
+pub async fn provide(azure: &Azure, grants: &[Grant], theirs: bool) -> Result<()> {
+    if !theirs {
+        return assign(azure, grants).await;
+    }
+    let lacking: String = missing(azure, grants, true).await?.iter().map(|grant| format!("\n  {grant}")).collect();
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let detail = format!("create_role_assignments is false. Have these roles assigned, and apply again:\n{lacking}");
+    Err(Error::refused("The nodes' identities lack roles", detail))
 }
 
-/// Whether `assignment` is the id of one of `grants`.
-pub fn is_among(assignment: &ResourceId, grants: &[Grant]) -> bool {
-    grants.iter().any(|grant| grant.id() == *assignment)
+/// Deletes our assignments of exactly these grants.
+pub async fn withdraw(azure: &Azure, grants: &[Grant]) -> Result<()> {
+    let ids: Vec<_> = grants.iter().map(Grant::id).collect();
+    part::all(ids.iter().map(|id| part::delete(azure, id))).await.map(drop)
+}
+
+/// Deletes our assignments to `principal` that lie within `within`.
+pub async fn revoke(azure: &Azure, principal: &str, within: &ResourceId) -> Result<()> {
+    delete_ours(azure, list(azure, within, Some(&by_principal(principal))).await?, within).await
+}
+
+/// Deletes our assignments on `resource` and its children, to whomever they are. They would outlive it.
+pub async fn revoke_all(azure: &Azure, resource: &ResourceId) -> Result<()> {
+    delete_ours(azure, list(azure, resource, None).await?, resource).await
+}
+
+async fn delete_ours(azure: &Azure, held: Option<Vec<Assignment>>, within: &ResourceId) -> Result<()> {
+    let is_within = |id: &ResourceId| id.as_str().to_lowercase().starts_with(&format!("{within}/").to_lowercase());
+    let ours: Vec<_> = held.iter().flatten().filter_map(Assignment::ours).filter(is_within).collect();
+    part::all(ours.iter().map(|id| part::delete(azure, id))).await.map(drop)
 }

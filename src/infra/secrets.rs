@@ -6,17 +6,16 @@
 use azure::{Azure, ResourceId};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::names::StoreIds;
 use super::{part, tags};
 use crate::error::{Error, Result};
-use crate::node::secrets::{Secrets, agent_token_name, authorities_name, server_token_name};
+use crate::node::secrets::{
+    KUBECONFIG_NAME, SSH_KEY_NAME, Secrets, agent_token_name, authorities_name, server_token_name,
+};
 
-/// The admin kubeconfig, which each server writes as it boots.
-pub const KUBECONFIG: &str = "kubeconfig";
-/// The private half of the cluster's SSH key.
-const NODE_KEY: &str = "node-key";
 /// Its tags say which cluster the statestore serves.
 const HOLDER: &str = "holder";
 
@@ -25,7 +24,7 @@ const CLUSTER: &str = "cluster";
 const UNUSED: &str = "unused-incarnation";
 
 /// What is public about one incarnation's secrets.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Keys {
     pub incarnation: String,
     pub ca_certificate: String,
@@ -33,7 +32,7 @@ pub struct Keys {
 }
 
 /// The cluster that a statestore served last.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Holder {
     pub cluster: ResourceId,
     /// Secrets that were made for it and never given to a VM. A create that is tried again takes them, so that roles
@@ -73,9 +72,12 @@ impl Keeper<'_> {
             (server_token_name(incarnation), secret(made.server_token.expose_secret())),
             (agent_token_name(incarnation), secret(made.agent_token.expose_secret())),
             (authorities_name(incarnation), with_public(made.authorities.expose_secret(), &made.server_ca_pem)),
-            (NODE_KEY.to_owned(), with_public(made.ssh_private_key.expose_secret(), &made.ssh_public_key.to_string())),
+            (
+                SSH_KEY_NAME.to_owned(),
+                with_public(made.ssh_private_key.expose_secret(), &made.ssh_public_key.to_string()),
+            ),
             // A role can be scoped only to a secret that exists, and an earlier cluster's value must not linger.
-            (KUBECONFIG.to_owned(), secret("# No server of this cluster has finished booting yet.\n")),
+            (KUBECONFIG_NAME.to_owned(), secret("# No server of this cluster has finished booting yet.\n")),
         ];
         part::all(secrets.iter().map(|(name, secret)| self.write(name, secret.clone()))).await?;
         Ok(Keys {
@@ -88,7 +90,8 @@ impl Keeper<'_> {
     /// The keys of an incarnation that was made earlier.
     pub async fn keys(&self, incarnation: &str) -> Result<Keys> {
         let authorities = authorities_name(incarnation);
-        let (ca_certificate, ssh_public_key) = futures::try_join!(self.public(&authorities), self.public(NODE_KEY))?;
+        let (ca_certificate, ssh_public_key) =
+            futures::try_join!(self.public(&authorities), self.public(SSH_KEY_NAME))?;
         Ok(Keys { incarnation: incarnation.to_owned(), ca_certificate, ssh_public_key })
     }
 
@@ -105,12 +108,12 @@ impl Keeper<'_> {
     }
 
     async fn read(&self, name: &str) -> Result<Value> {
-        Ok(self.azure.at(&self.store.secret(name)).get().await?.unwrap_or_default())
+        Ok(self.azure.at(self.store.secret(name)).get().await?.unwrap_or_default())
     }
 
     async fn write(&self, name: &str, secret: Value) -> Result<()> {
         tracing::info!("writing the secret {name}");
-        self.azure.at(&self.store.secret(name)).put(&secret).await?;
+        self.azure.at(self.store.secret(name)).put(&secret).await?;
         Ok(())
     }
 }

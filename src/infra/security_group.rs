@@ -74,7 +74,10 @@ impl Part for SecurityGroup {
     }
 
     fn prepare(&self, resource: &mut Value, _exists: bool) {
-        json::remove(&mut resource["properties"], &["defaultSecurityRules", "networkInterfaces", "subnets", "flowLogs"]);
+        json::remove(
+            &mut resource["properties"],
+            &["defaultSecurityRules", "networkInterfaces", "subnets", "flowLogs"],
+        );
     }
 
     fn looks_ours(&self, resource: &Value) -> bool {

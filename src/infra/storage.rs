@@ -20,7 +20,11 @@ pub struct Account {
 
 impl Account {
     pub fn container_url(ids: &StoreIds, account: &Value) -> String {
-        format!("{}/{}", text(account, "properties/primaryEndpoints/blob").trim_end_matches('/'), ids.container().name())
+        format!(
+            "{}/{}",
+            text(account, "properties/primaryEndpoints/blob").trim_end_matches('/'),
+            ids.container().name()
+        )
     }
 
     /// Its blob service and container, with their settings, in the order of their creation.

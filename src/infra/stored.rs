@@ -1,12 +1,20 @@
 //! What a scale set keeps in its user data for refresh and import, since Azure returns neither custom data nor the
 //! values of secrets. Any reader of the scale set can see it, so it holds nothing that could be a secret.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::balancers::{API_PORT, SUPERVISOR_PORT};
+use super::identity::Principal;
 use super::json::text;
+use super::secrets::Keys;
 use crate::error::{Error, Result};
+
+/// Azure takes 64 KB of user data in base64. This leaves room for all but the settings.
+const SETTINGS_LIMIT: usize = 44_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "format", rename = "1")]
@@ -25,13 +33,27 @@ pub struct Stored {
 /// What is settled when a cluster is built.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
-    pub incarnation: String,
-    pub ca_certificate: String,
-    pub ssh_public_key: String,
-    pub host: String,
+    pub keys: Keys,
+    pub private_address: String,
+    pub public_address: Option<String>,
     pub vault_url: String,
     pub container_url: String,
     pub subnet_prefixes: Vec<String>,
+    pub servers: Principal,
+    pub agents: Principal,
+    /// The keys of `rke2_config` that all servers must share. None of them can hold a secret.
+    pub must_match: BTreeMap<String, String>,
+}
+
+impl Facts {
+    /// The API's URL for users.
+    pub fn host(&self) -> String {
+        format!("https://{}:{API_PORT}", self.public_address.as_ref().unwrap_or(&self.private_address))
+    }
+
+    pub fn server_url(&self) -> String {
+        format!("https://{}:{SUPERVISOR_PORT}", self.private_address)
+    }
 }
 
 impl Stored {
@@ -53,6 +75,26 @@ impl Stored {
         }
         let stored = (data["format"] == "1").then(|| serde_json::from_value(data).ok()).flatten();
         stored.map(Some).ok_or_else(|| Error::Format(format!("The user data of {}", resource["id"])))
+    }
+
+    /// The resource's model, with its computed attributes null.
+    pub fn model<M: tfplugin::Attribute>(&self) -> Result<M> {
+        tfplugin::from_json(self.settings.clone()).map_err(|_| Error::Format("A scale set's user data".into()))
+    }
+
+    /// What to store of a model's `public()` part.
+    pub fn settings_of(public: &impl tfplugin::Attribute) -> Result<Value> {
+        let settings = tfplugin::to_json(public);
+        match settings.to_string().len() {
+            ..=SETTINGS_LIMIT => Ok(settings),
+            size => Err(Error::refused(
+                "The settings are too large",
+                format!(
+                    "They take {size} bytes in the scale set's user data, and the limit is {SETTINGS_LIMIT}. Shorten \
+                     trusted_ca_pem, the address ranges, the labels or the tags."
+                ),
+            )),
+        }
     }
 
     pub fn encode(&self) -> String {

@@ -56,6 +56,11 @@ impl Tags {
     }
 }
 
+/// Whether a later create than `owner`'s has taken `resource` over.
+pub fn taken_over(resource: &Value, owner: Option<&String>) -> bool {
+    get(resource, OWNER).is_some_and(|tag| Some(tag) != owner.map(String::as_str))
+}
+
 fn same_key(a: &str, b: &str) -> bool {
     a.to_lowercase() == b.to_lowercase()
 }

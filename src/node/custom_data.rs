@@ -90,6 +90,7 @@ pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Res
         location,
         subnet_id: &subnet.parse().expect("it is a subnet's id"),
         outbound_type: OutboundType::LoadBalancer,
+        auto_repair: false,
         server: (role == Role::Server).then(|| ServerSpec {
             tls_san: &tls_san,
             addresses: names[..4].to_vec(),

@@ -31,6 +31,7 @@ pub struct NodeSpec<'a> {
     pub location: &'a str,
     pub subnet_id: &'a SubnetId,
     pub outbound_type: OutboundType,
+    pub auto_repair: bool,
     /// Present exactly for servers.
     pub server: Option<ServerSpec<'a>>,
 }
@@ -38,7 +39,7 @@ pub struct NodeSpec<'a> {
 /// What only servers are made from.
 #[derive(Clone, Debug)]
 pub struct ServerSpec<'a> {
-    /// The user's alone, because the revision must be known before our addresses are.
+    /// The user's alone.
     pub tls_san: &'a BTreeSet<SubjectAltName>,
     /// Our load balancers' addresses and names, which the API's certificate has too.
     pub addresses: Vec<String>,
@@ -58,6 +59,9 @@ impl NodeSpec<'_> {
             settings: self.settings,
             incarnation: self.incarnation,
             subnet_id: self.subnet_id,
+            identity_client_id: self.identity_client_id,
+            api_url: self.api_url,
+            auto_repair: self.auto_repair,
             server: self.server.as_ref().map(|&ServerSpec { tls_san, public_api, etcd, .. }| ServerMeaning {
                 tls_san,
                 public_api,

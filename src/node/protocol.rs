@@ -1,11 +1,8 @@
 //! The requests that `ctl.sh` takes and the answers that it gives, as `docs/node-protocol.md` defines them.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -99,9 +96,7 @@ impl Request {
             request: &'a Request,
         }
         let text = json!(Envelope { format: 1, guard, request: self }).to_string();
-        let mut zipped = GzEncoder::new(Vec::new(), Compression::default());
-        let zipped = zipped.write_all(text.as_bytes()).and_then(|()| zipped.finish()).expect("memory takes any write");
-        zipped.chunks(PIECE / 4 * 3).map(|piece| BASE64_STANDARD.encode(piece)).collect()
+        super::gzip(text.as_bytes()).chunks(PIECE / 4 * 3).map(|piece| BASE64_STANDARD.encode(piece)).collect()
     }
 }
 
@@ -203,7 +198,10 @@ pub enum Registration {
     Absent,
     /// A Node that an earlier VM of the same name left.
     Leftover,
-    Present { node: lifecycle::Node, current: bool },
+    Present {
+        node: lifecycle::Node,
+        current: bool,
+    },
 }
 
 impl ClusterStatus {

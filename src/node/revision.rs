@@ -12,7 +12,7 @@ use crate::spec::{
     Etcd, Image, Machine, NodeSettings, Role, Script, SubjectAltName, SubnetId, Version, without_blanks,
 };
 
-/// What the user asked of one scale set's nodes. All of it can be known at plan time.
+/// What the user asked of one scale set's nodes, and which cluster they are for.
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning<'a> {
     pub role: Role,
@@ -23,6 +23,11 @@ pub struct Meaning<'a> {
     pub settings: &'a NodeSettings,
     pub incarnation: &'a str,
     pub subnet_id: &'a SubnetId,
+    /// These two change only if somebody deletes the identity or the address, which the nodes cannot get over.
+    pub identity_client_id: &'a str,
+    pub api_url: &'a str,
+    /// Azure adds the health extension only to new VMs.
+    pub auto_repair: bool,
     /// Present exactly for servers.
     pub server: Option<ServerMeaning<'a>>,
 }
@@ -37,7 +42,7 @@ pub struct ServerMeaning<'a> {
 
 /// Sixteen hexadecimal digits that change when a running node could not become what the user now asks for.
 pub fn revision(meaning: &Meaning<'_>) -> String {
-    let Meaning { role, machine, version, image_version, settings, incarnation, subnet_id, server } = meaning;
+    let Meaning { role, machine, version, image_version, settings, incarnation, subnet_id, server, .. } = meaning;
     let document = without_blanks(json!({
         "role": role,
         "machine": machine_meaning(machine),
@@ -46,6 +51,9 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
         "settings": settings_meaning(settings),
         "incarnation": incarnation,
         "subnet_id": lower(subnet_id),
+        "identity_client_id": meaning.identity_client_id,
+        "api_url": meaning.api_url,
+        "auto_repair": meaning.auto_repair,
         "server": server.map(|ServerMeaning { tls_san, public_api, etcd }| json!({
             "tls_san": tls_san,
             "public_api": public_api,

@@ -125,6 +125,9 @@ pub struct Cluster {
     /// When the oldest server's certificates expire, in RFC 3339. Replacing the nodes renews them.
     #[tf(computed)]
     pub certificates_expire_at: Computed<String>,
+    /// A random id that the create also wrote to a tag. A destroy leaves alone what a later create has taken over.
+    #[tf(computed, stable)]
+    pub owner_id: Computed<String>,
     /// What the last refresh found left to do. The next apply does it.
     #[tf(computed)]
     pub pending_changes: Computed<Vec<String>>,
@@ -237,6 +240,7 @@ impl Cluster {
             nodes: Computed::Null,
             outbound_ip_addresses: Computed::Null,
             certificates_expire_at: Computed::Null,
+            owner_id: Computed::Null,
             pending_changes: Computed::Null,
             ..self.clone()
         }

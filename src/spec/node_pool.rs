@@ -68,6 +68,9 @@ pub struct NodePool {
     /// The agents.
     #[tf(computed)]
     pub nodes: Computed<Vec<Node>>,
+    /// A random id that the create also wrote to a tag. A destroy leaves alone what a later create has taken over.
+    #[tf(computed, stable)]
+    pub owner_id: Computed<String>,
     /// What the last refresh found left to do. The next apply does it.
     #[tf(computed)]
     pub pending_changes: Computed<Vec<String>>,
@@ -107,6 +110,7 @@ impl NodePool {
             tags_all: Computed::Null,
             scale_set_id: Computed::Null,
             nodes: Computed::Null,
+            owner_id: Computed::Null,
             pending_changes: Computed::Null,
             ..self.clone()
         }

@@ -72,6 +72,9 @@ pub struct Statestore {
     /// The URL of the blob container that holds the snapshots.
     #[tf(computed, stable)]
     pub snapshot_container_url: Computed<String>,
+    /// A random id that the create also wrote to a tag. A destroy leaves alone what a later create has taken over.
+    #[tf(computed, stable)]
+    pub owner_id: Computed<String>,
     /// What the last refresh found left to do. The next apply does it.
     #[tf(computed)]
     pub pending_changes: Computed<Vec<String>>,
@@ -98,6 +101,7 @@ impl Statestore {
             vault_name: Computed::Null,
             vault_url: Computed::Null,
             snapshot_container_url: Computed::Null,
+            owner_id: Computed::Null,
             pending_changes: Computed::Null,
             ..self.clone()
         }

@@ -28,6 +28,23 @@ impl<M: Object> Draft<M> {
         M::decode(&self.value).ok()
     }
 
+    /// The model as it would be if each attribute that holds an unknown were as in `other`.
+    pub fn assuming(&self, other: &M) -> Option<M> {
+        fn fill(ty: &Type, value: &Value, other: &Value) -> Value {
+            match value {
+                _ if value.is_wholly_known() => value.clone(),
+                Value::Map(_) if !ty.fields().is_empty() && !other.is_null() => {
+                    let filled = ty.fields().iter().map(|field| {
+                        (field.name.to_owned(), fill(&field.ty, field.value_in(value), field.value_in(other)))
+                    });
+                    Value::Map(filled.collect())
+                }
+                _ => other.clone(),
+            }
+        }
+        M::decode(&fill(&self.ty, &self.value, &other.encode())).ok()
+    }
+
     /// One attribute, if it is known and valid. Ask for `Option<T>` to tell null from unknown. The attributes of an
     /// absent object have their defaults.
     pub fn get<T: Attribute>(&self, path: impl Into<Path>) -> Option<T> {

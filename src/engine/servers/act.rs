@@ -98,7 +98,7 @@ impl Servers<'_> {
         match self.order(&[], Request::Snapshot { reason }).await {
             Ok(Stored { name }) => tracing::info!("stored the snapshot {name}"),
             // A cluster that needs restoring may be past saving.
-            Err(error @ Error::Refused { .. }) if restoring => self.ledger.notes.warn(
+            Err(error @ Error::Refused { .. }) if restoring => self.ledger.run.warn(
                 "The state before the restore was not saved",
                 format!("The restore went on without a snapshot of what it replaced. {error}"),
             ),

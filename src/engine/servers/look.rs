@@ -42,8 +42,11 @@ impl Sight {
 
     /// A line on the server's founding or restore, if that has failed.
     pub fn job_failure(&self, server: &str) -> String {
-        let failed = self.status(server).and_then(|status| status.job.as_ref()).filter(|job| job.state == State::Failed);
-        failed.map(|job| format!("Starting RKE2 failed: {}\n", job.message.as_deref().unwrap_or_default())).unwrap_or_default()
+        let failed =
+            self.status(server).and_then(|status| status.job.as_ref()).filter(|job| job.state == State::Failed);
+        failed
+            .map(|job| format!("Starting RKE2 failed: {}\n", job.message.as_deref().unwrap_or_default()))
+            .unwrap_or_default()
     }
 
     fn votes(&self, server: &str) -> bool {

@@ -88,7 +88,15 @@ struct Done {
 
 impl<'a> Servers<'a> {
     pub fn new(fleet: Fleet, commander: Commander<'a>, ledger: &'a Ledger<'a>, goal: Goal) -> Self {
-        Self { fleet, commander, ledger, goal, record: Record::default(), sight: Sight::default(), done: Done::default() }
+        Self {
+            fleet,
+            commander,
+            ledger,
+            goal,
+            record: Record::default(),
+            sight: Sight::default(),
+            done: Done::default(),
+        }
     }
 
     /// How many objects wait for a kind that does not exist yet.
@@ -124,9 +132,10 @@ impl<'a> Servers<'a> {
             Phase::Forming { founder: None } if self.goal.may_found => Mandate::Open,
             Phase::Forming { founder: Some(disk) } if self.goal.may_found => match self.holder_of(disk) {
                 // Waiting on a founder that is silent asks it again.
-                Some((name, status)) => {
-                    Mandate::Founder { name, job: status.map_or(lifecycle::Job::Running, |status| status.job(FOUNDING)) }
-                }
+                Some((name, status)) => Mandate::Founder {
+                    name,
+                    job: status.map_or(lifecycle::Job::Running, |status| status.job(FOUNDING)),
+                },
                 None => Mandate::FounderLost,
             },
             _ => Mandate::Missing,
@@ -180,8 +189,8 @@ impl<'a> Servers<'a> {
 }
 
 impl Process for Servers<'_> {
-    fn name(&self) -> &str {
-        self.fleet.id.name()
+    fn fleet(&self) -> &Fleet {
+        &self.fleet
     }
 
     async fn observe(&mut self, wait: Option<&Wait>) -> Result<u64> {
@@ -199,8 +208,8 @@ impl Process for Servers<'_> {
         Ok(waited)
     }
 
-    fn progress(&self) -> usize {
-        self.fleet.vms.iter().filter(|vm| vm.ready()).count()
+    fn is_sound(&self) -> bool {
+        self.sight.cluster().is_some() && self.sight.members.iter().all(|member| member.healthy || member.learner)
     }
 
     fn decide(&self, waited: u64) -> Result<Decision> {

@@ -31,7 +31,8 @@ fn wanted(pool: &NodePool) -> Vec<(String, String)> {
         ("min", min.to_string()),
         ("max", max.to_string()),
     ];
-    let labels = pool.machine.node_labels.iter().map(|(key, value)| (name("label", &key.to_string()), value.to_string()));
+    let labels =
+        pool.machine.node_labels.iter().map(|(key, value)| (name("label", &key.to_string()), value.to_string()));
     let taints = pool.machine.taints(Role::Agent).into_iter();
     let taints = taints.map(|taint| (name("taint", &taint.key), format!("{}:{:?}", taint.value, taint.effect)));
     bounds.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(labels).chain(taints).collect()

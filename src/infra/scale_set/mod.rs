@@ -11,7 +11,7 @@ use super::json::{self, overlay, share, text};
 use super::part::{self, Part};
 use super::stored::Stored;
 use super::tags;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::spec::{EvictionPolicy, Image, Machine};
 
 const PROFILE: &str = "/properties/virtualMachineProfile";
@@ -66,7 +66,8 @@ impl Part for ScaleSet<'_> {
 
         if let Some(address) = resource.pointer_mut(&format!("{PROFILE}{INTERFACE}/ipConfigurations/0/properties")) {
             let is_ours = |id: &str| self.pools.iter().any(|(pool, _)| pool.as_str().eq_ignore_ascii_case(id));
-            let joined: Vec<_> = self.pools.iter().filter(|(_, is_in)| *is_in).map(|(id, _)| json!({ "id": id })).collect();
+            let joined: Vec<_> =
+                self.pools.iter().filter(|(_, is_in)| *is_in).map(|(id, _)| json!({ "id": id })).collect();
             share(address, "loadBalancerBackendAddressPools", "id", is_ours, &joined);
         }
         let profile = &mut resource["properties"]["virtualMachineProfile"];
@@ -78,7 +79,8 @@ impl Part for ScaleSet<'_> {
 
     fn prepare(&self, resource: &mut Value, _exists: bool) {
         // Azure reports `requireGuestProvisionSignal` to every subscription, and takes it back from only some.
-        let reported = ["uniqueId", "timeCreated", "principalId", "clientId", "tenantId", "requireGuestProvisionSignal"];
+        let reported =
+            ["uniqueId", "timeCreated", "principalId", "clientId", "tenantId", "requireGuestProvisionSignal"];
         let extensions = resource.pointer_mut(&format!("{PROFILE}/extensionProfile")).map(Value::take);
         json::strip(resource, &reported);
         // Other people's extensions have settings of their own, under any name.
@@ -133,7 +135,8 @@ pub fn fixed_changes(before: &Machine, after: &Machine) -> Vec<&'static str> {
         Image::Marketplace(image) => Some(image.publisher),
         Image::Custom(_) => None,
     };
-    let image = if before.source_image_id == after.source_image_id { "source_image_reference" } else { "source_image_id" };
+    let image =
+        if before.source_image_id == after.source_image_id { "source_image_reference" } else { "source_image_id" };
     let changes = [
         ("zones", before.zones != after.zones),
         ("zone_balance", before.zone_balance != after.zone_balance),
@@ -173,19 +176,29 @@ pub struct Convergence {
     pub auto_repair: bool,
 }
 
-/// Records that the scale set has converged or, with `None`, that it needs another apply.
-pub async fn record(azure: &Azure, id: &ResourceId, convergence: Option<&Convergence>) -> Result<()> {
+/// Records that the scale set has converged, provided that `run` is still the last apply to have written its model.
+pub async fn record(azure: &Azure, id: &ResourceId, run: &str, convergence: &Convergence) -> Result<()> {
+    let found = part::fetch(azure, id).await?.unwrap_or_default();
+    if tags::get(&found, tags::RUN) != Some(run) {
+        return Err(Error::Superseded(id.name().to_owned()));
+    }
+    let mut body = json!({ "tags": found["tags"] });
+    tags::set(&mut body, tags::CONVERGED, Some(&convergence.mark));
+    tags::set(&mut body, tags::FINISHED, Some(&convergence.version));
+    if convergence.auto_repair {
+        // The grace period outlasts a first boot.
+        let repairs = json!({ "enabled": true, "gracePeriod": "PT30M", "repairAction": "Replace" });
+        body["properties"] = json!({ "automaticRepairsPolicy": repairs });
+    }
+    azure.at(id).if_match(found["etag"].as_str()).patch(&body).await?;
+    Ok(())
+}
+
+/// Records that the scale set needs another apply.
+pub async fn reopen(azure: &Azure, id: &ResourceId) -> Result<()> {
     let found = part::fetch(azure, id).await?.unwrap_or_default();
     let mut body = json!({ "tags": found["tags"] });
-    tags::set(&mut body, tags::CONVERGED, convergence.map(|convergence| convergence.mark.as_str()));
-    if let Some(convergence) = convergence {
-        tags::set(&mut body, tags::FINISHED, Some(&convergence.version));
-        if convergence.auto_repair {
-            // The grace period outlasts a first boot.
-            let repairs = json!({ "enabled": true, "gracePeriod": "PT30M", "repairAction": "Replace" });
-            body["properties"] = json!({ "automaticRepairsPolicy": repairs });
-        }
-    }
+    tags::set(&mut body, tags::CONVERGED, None);
     azure.at(id).if_match(found["etag"].as_str()).patch(&body).await?;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use azure::ResourceId;
-use azure_mgmt_compute::models::*;
+use azure_mgmt_compute::package_2024_07_01::models::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 
@@ -153,7 +153,8 @@ impl ScaleSet<'_> {
         let (trusted, encrypted) = (self.machine.trusted_launch_enabled, self.machine.host_encryption_enabled);
         (trusted || encrypted).then(|| SecurityProfile {
             security_type: trusted.then_some(security_profile::SecurityType::TrustedLaunch),
-            uefi_settings: trusted.then_some(UefiSettings { secure_boot_enabled: Some(true), v_tpm_enabled: Some(true) }),
+            uefi_settings: trusted
+                .then_some(UefiSettings { secure_boot_enabled: Some(true), v_tpm_enabled: Some(true) }),
             encryption_at_host: encrypted.then_some(true),
             ..Default::default()
         })

@@ -31,6 +31,7 @@ fn with_spec<T>(cluster: &Cluster, role: Role, read: impl FnOnce(NodeSpec<'_>) -
         location: "usgovvirginia",
         subnet_id: &cluster.subnet_id,
         outbound_type: cluster.network_profile.outbound_type,
+        auto_repair: false,
         server: (role == Role::Server).then(|| ServerSpec {
             tls_san: &cluster.tls_san,
             addresses: vec!["10.0.0.4".into()],

@@ -129,3 +129,11 @@ impl fmt::Display for Taint {
 }
 
 textual!(Taint);
+
+value! {
+    /// A Kubernetes user or group, as a client certificate names it.
+    Subject(String) = |text| match text.chars().count() {
+        1..=64 if !text.contains(char::is_control) => Ok(text.to_owned()),
+        _ => Err(refusal(text, "a user or group name", "use one line of 1 to 64 characters")),
+    }
+}

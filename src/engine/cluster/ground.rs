@@ -1,0 +1,113 @@
+//! What must exist around the servers: security groups, the way in and out, identities and their roles.
+
+use std::collections::BTreeSet;
+
+use azure::{Azure, ResourceId};
+
+use crate::error::{Error, Result};
+use crate::infra::balancers::{PublicAddress, PublicBalancer};
+use crate::infra::identity::{Identity, Principal};
+use crate::infra::names::group_of;
+use crate::infra::part::{self, Site};
+use crate::infra::roles::{self, Grant};
+use crate::infra::security_group::SecurityGroup;
+use crate::node::secrets::{KUBECONFIG_NAME, agent_token_name, authorities_name, server_token_name};
+use crate::spec::{Cidr, Cluster, IdentityId, OutboundType, Role};
+
+impl Cluster {
+    pub(super) fn security_groups(&self, subnet_prefixes: &[String]) -> [SecurityGroup; 2] {
+        let ids = self.ids();
+        let texts = |ranges: &BTreeSet<Cidr>| Vec::from_iter(ranges.iter().map(ToString::to_string));
+        let api = self.authorized_ip_ranges.as_ref().filter(|_| !self.private_cluster_enabled).map(texts);
+        let ssh = texts(&self.ssh_authorized_ip_ranges);
+        [
+            SecurityGroup::servers(ids.security_group("server"), &api.unwrap_or_default(), &ssh, subnet_prefixes),
+            SecurityGroup::agents(ids.security_group("agent")),
+        ]
+    }
+
+    pub(super) fn public_balancer(&self) -> PublicBalancer {
+        let (mut balancer, network) = (PublicBalancer::new(&self.ids()), &self.network_profile);
+        if network.outbound_type == OutboundType::LoadBalancer {
+            balancer.outbound_addresses = network.outbound_ip_count as usize;
+            balancer.outbound_ports = network.outbound_ports_allocated;
+        }
+        balancer.api = !self.private_cluster_enabled;
+        balancer.ssh = !self.ssh_authorized_ip_ranges.is_empty();
+        balancer
+    }
+
+    /// Builds the public load balancer if the cluster needs one. Returns the API's address and the outbound ones.
+    pub(super) async fn build_public_side(&self, site: &Site) -> Result<(Option<String>, Vec<String>)> {
+        let balancer = self.public_balancer();
+        let wanted: Vec<_> = balancer.outbound().chain(balancer.api_address()).collect();
+        let built = part::all(wanted.iter().map(|address| site.ensure(address))).await?;
+        if balancer.needed() {
+            site.ensure(&balancer).await?;
+        }
+        let mut addresses: Vec<_> = built.iter().map(PublicAddress::address).collect();
+        Ok((if balancer.api { addresses.pop() } else { None }, addresses))
+    }
+
+    /// The user's own identity for this role.
+    pub(super) fn given_identity(&self, role: Role) -> Option<&IdentityId> {
+        match role {
+            Role::Server => self.identity.server_identity_id.as_ref(),
+            Role::Agent => self.identity.agent_identity_id.as_ref(),
+        }
+    }
+
+    pub(super) fn identity_id(&self, role: Role) -> ResourceId {
+        self.given_identity(role).map_or_else(|| self.ids().identity(&role.to_string()), |id| (**id).clone())
+    }
+
+    pub(super) async fn find_identity(&self, azure: &Azure, role: Role) -> Result<Option<Principal>> {
+        let id = self.identity_id(role);
+        Ok(part::fetch(azure, &id).await?.map(|found| Principal::new(&id, &found)))
+    }
+
+    pub(super) async fn build_identity(&self, site: &Site, role: Role) -> Result<Principal> {
+        let id = self.identity_id(role);
+        if self.given_identity(role).is_none() {
+            return Ok(Principal::new(&id, &site.ensure(&Identity(id.clone())).await?));
+        }
+        self.find_identity(&site.azure, role).await?.ok_or_else(|| {
+            let path = format!("identity.{role}_identity_id");
+            Error::attribute(path, "The identity does not exist", format!("Azure has no {id}."))
+        })
+    }
+
+    /// The roles that the nodes need. `docs/guides/security.md` gives the reason for each.
+    pub(super) fn grants(&self, incarnation: &str, servers: &Principal, agents: &Principal) -> Vec<Grant> {
+        let (store, group) = (self.store(), self.ids().group);
+        let (servers, agents) = (servers.grantee(), agents.grantee());
+        let passwords = self.registries.values().filter_map(|registry| registry.password_secret_id.as_ref()?.scope());
+        let shared: BTreeSet<_> = passwords.chain([store.secret(&agent_token_name(incarnation))]).collect();
+        let own = [server_token_name(incarnation), authorities_name(incarnation)].map(|name| store.secret(&name));
+
+        let mut grants: Vec<_> = shared.iter().map(|secret| agents.gets(roles::SECRETS_USER, secret)).collect();
+        grants.extend(shared.iter().chain(&own).map(|secret| servers.gets(roles::SECRETS_USER, secret)));
+        grants.push(servers.gets(roles::SECRETS_OFFICER, &store.secret(KUBECONFIG_NAME)));
+        grants.push(servers.gets(roles::BLOB_CONTRIBUTOR, &store.container()));
+        // The other add-ons need the cloud controller.
+        if self.addons.cloud_controller {
+            grants.push(servers.gets(roles::VM_CONTRIBUTOR, &group));
+            grants.push(servers.gets(roles::NETWORK_CONTRIBUTOR, &group));
+            grants.extend(self.subnet_grant(&self.subnet_id, &servers));
+        }
+        grants
+    }
+
+    /// What the cloud controller needs on a subnet of the nodes' that its role on the cluster's group does not cover.
+    pub(in crate::engine) fn subnet_grant(&self, subnet: &ResourceId, servers: &roles::Grantee) -> Option<Grant> {
+        (self.addons.cloud_controller && group_of(subnet) != self.ids().group)
+            .then(|| servers.gets(roles::NETWORK_CONTRIBUTOR, subnet))
+    }
+
+    /// Every resource group in which the cluster or its pools may have granted a role.
+    pub(super) fn granted_groups(&self) -> BTreeSet<ResourceId> {
+        let passwords = self.registries.values().filter_map(|registry| registry.password_secret_id.as_ref()?.scope());
+        let scopes = passwords.chain([self.ids().group, self.store().vault, (*self.subnet_id).clone()]);
+        scopes.map(|scope| group_of(&scope)).collect()
+    }
+}

@@ -1,0 +1,60 @@
+//! Reads a pool back from Azure's management API.
+
+use super::blueprint::Blueprint;
+use crate::engine::node_set::{NodeSet, not_importable};
+use crate::engine::{Engine, Managed, import_id};
+use crate::error::Result;
+use crate::infra::scale_set::autoscaler;
+use crate::infra::stored::Stored;
+use crate::infra::{part, tags};
+use crate::spec::{NodePool, ScaleSetId};
+
+pub async fn refresh(engine: &Engine, mut pool: NodePool) -> Result<Option<NodePool>> {
+    let site = pool.site(engine, Some(&pool));
+    let agents = NodeSet::read(&engine.azure, &pool.scale_set()).await?;
+    let found = &agents.scale_set;
+    if found.is_null()
+        || !site.tags.own(found, agents.stored.is_some())?
+        || tags::taken_over(found, pool.owner_id.known())
+    {
+        return Ok(None);
+    }
+    let mut mark = None;
+    if let Some(stored) = &agents.stored {
+        let built: NodePool = stored.model()?;
+        if !pool.auto_scaling_enabled {
+            pool.machine.node_count = built.machine.node_count;
+        }
+        if built == pool.public() && pool.is_finished() {
+            mark = Some(Blueprint::new(engine, &pool, &stored.image_version).await?.nodes().revision());
+        }
+    }
+    let mut pending = agents.pending(&pool.machine, mark, |scale_set| {
+        site.tags.write(scale_set);
+        autoscaler::write(&pool, scale_set);
+    });
+    let (count, allowed) = (agents.count(), pool.allowed_size(agents.count()));
+    if count != allowed {
+        pending.push(format!("go from {count} to {allowed} agents"));
+    }
+    if !pool.auto_scaling_enabled {
+        pool.machine.node_count = count;
+    }
+    (pool.nodes, pool.pending_changes) = (agents.nodes.into(), pending.into());
+    Ok(Some(pool))
+}
+
+pub async fn import(engine: &Engine, id: &str) -> Result<NodePool> {
+    let id: ScaleSetId = import_id(id)?;
+    let found = part::fetch(&engine.azure, &id).await?.unwrap_or_default();
+    let is_pool = |stored: &Stored| stored.cluster.is_none() && tags::get(&found, tags::FINISHED).is_some();
+    let Some(stored) = Stored::of_scale_set(&found)?.filter(is_pool) else {
+        return Err(not_importable(NodePool::NAME, &id));
+    };
+    let mut pool: NodePool = stored.model()?;
+    pool.note(engine.all_tags(&pool.tags), Vec::new());
+    pool.machine.image_version = stored.image_version.into();
+    pool.owner_id = tags::get(&found, tags::OWNER).map(str::to_owned).into();
+    (pool.id, pool.scale_set_id) = (id.clone().into(), id.into());
+    Ok(pool)
+}

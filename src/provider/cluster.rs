@@ -1,0 +1,147 @@
+//! Plans `rke2_cluster`.
+
+use tfplugin::{Attribute, Diagnostics, Draft, Plan};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::disruption;
+use super::resource::{Planner, plan_image};
+use crate::engine::cluster::{Outlook, outlook};
+use crate::engine::{Managed, Run};
+use crate::error::Result;
+use crate::node::secrets::agent_token_name;
+use crate::spec::{Cluster, ClusterName, NodeSettings, OutboundType, SnapshotRestore, SshPublicKey, SubnetId, Version};
+
+/// For how long before the certificates expire every plan says so.
+const EXPIRY_NOTICE_DAYS: i64 = 60;
+
+impl Planner for Cluster {
+    fn check(config: &Draft<Self>, found: &mut Diagnostics) {
+        Self::validate(config, found);
+    }
+
+    async fn plan(run: &Run<'_>, online: bool, plan: &mut Plan<Self>) -> Result<()> {
+        let prior = plan.prior.clone();
+        plan_image(plan, &"control_plane".into(), prior.as_ref().map(|prior| &prior.control_plane));
+        prior.iter().for_each(|prior| warn_of_expiry(run, prior));
+        if !plan.changes() || plan.replaces() {
+            return Ok(());
+        }
+        plan_cluster_data(&mut plan.planned);
+        let Some(prior) = prior else {
+            let restore = plan.planned.get::<SnapshotRestore>("etcd_snapshot_restore");
+            restore.iter().for_each(|restore| warn_of_restore(run, &restore.name, false));
+            return Ok(());
+        };
+        match plan.planned.known().filter(|_| online) {
+            Some(planned) => {
+                let outlook = outlook(run.engine, &prior, &planned).await?;
+                plan_identity(&mut plan.planned, &outlook);
+                outlook.restore.iter().for_each(|snapshot| warn_of_restore(run, snapshot, true));
+                disruption::of_servers(run, &prior, &planned, outlook.forecast);
+            }
+            None => {
+                // Only the apply can tell whether these stay, and it may not contradict the plan.
+                if plan.planned.get("etcd_snapshot_restore").as_ref() != Some(&prior.etcd_snapshot_restore) {
+                    KEYS.into_iter().for_each(|path| plan.planned.set_unknown(path));
+                }
+                disruption::unknown(run, &prior.name);
+            }
+        }
+        Ok(())
+    }
+
+    fn plan_end(&self, run: &Run<'_>) -> Result<()> {
+        self.check_destroyable()?;
+        if self.is_finished() {
+            let detail = "Everything in it ends with it. Its snapshots stay for as long as the statestore does.";
+            run.warn(format!("The cluster {} will be destroyed", self.name), detail);
+        }
+        Ok(())
+    }
+}
+
+/// The outputs that a restore from another incarnation changes.
+const KEYS: [&str; 4] = [
+    "cluster_ca_certificate",
+    "cluster_data.incarnation",
+    "cluster_data.token.token_secret",
+    "cluster_data.ssh_public_key",
+];
+
+/// Carries the settings that pools follow into `cluster_data`, so that the same plan shows what happens to them.
+fn plan_cluster_data(planned: &mut Draft<Cluster>) {
+    fn put<T: Attribute>(planned: &mut Draft<Cluster>, field: &str, value: Option<T>) {
+        let path = tfplugin::Path::from("cluster_data").attribute(field);
+        match value {
+            Some(value) => planned.set(path, &value),
+            None => planned.set_unknown(path),
+        }
+    }
+    put(planned, "name", planned.get::<ClusterName>("name"));
+    put(planned, "subnet_id", planned.get::<SubnetId>("subnet_id"));
+    put(planned, "rke2_version", planned.get::<Version>("rke2_version"));
+    put(planned, "autoscaler", planned.get::<bool>("addons.cluster_autoscaler"));
+    put(planned, "outbound_type", planned.get::<OutboundType>("network_profile.outbound_type"));
+    put(planned, "node_settings", node_settings(planned));
+}
+
+fn node_settings(planned: &Draft<Cluster>) -> Option<NodeSettings> {
+    Some(NodeSettings {
+        cni: planned.get("network_profile.cni")?,
+        pod_cidr: planned.get("network_profile.pod_cidr")?,
+        service_cidr: planned.get("network_profile.service_cidr")?,
+        cloud_controller: planned.get("addons.cloud_controller")?,
+        cis_profile: planned.get("cis_profile")?,
+        selinux: planned.get("selinux")?,
+        airgap: planned.get("airgap")?,
+        registries: planned.get("registries")?,
+        trusted_ca_pem: planned.get("trusted_ca_pem")?,
+        http_proxy_config: planned.get("http_proxy_config")?,
+    })
+}
+
+fn plan_identity(planned: &mut Draft<Cluster>, outlook: &Outlook) {
+    if let Some(keys) = &outlook.keys {
+        let [certificate, incarnation, token, ssh_key] = KEYS;
+        planned.set(certificate, &keys.ca_certificate);
+        planned.set(incarnation, &keys.incarnation);
+        planned.set(token, &agent_token_name(&keys.incarnation));
+        keys.ssh_public_key.parse().iter().for_each(|key: &SshPublicKey| planned.set(ssh_key, key));
+    }
+    if outlook.new_identity {
+        planned.set_unknown("cluster_data.cluster_identity_client_id");
+    }
+    if outlook.new_host {
+        planned.set_unknown("host");
+    }
+}
+
+fn warn_of_restore(run: &Run<'_>, snapshot: &str, is_live: bool) {
+    let consequence = match is_live {
+        true => {
+            "EVERYTHING WRITTEN TO THE CLUSTER SINCE THAT SNAPSHOT WILL BE LOST, and the API is down meanwhile. The \
+             apply checks the snapshot, saves the present state if it can, and then deletes all servers but one."
+        }
+        false => {
+            "The new cluster starts with the snapshot's objects and secrets. Remove etcd_snapshot_restore to start empty."
+        }
+    };
+    run.warn(format!("etcd will be restored from the snapshot {snapshot}"), consequence);
+}
+
+fn warn_of_expiry(run: &Run<'_>, cluster: &Cluster) {
+    let Some(text) = cluster.certificates_expire_at.known() else { return };
+    let Ok(expiry) = OffsetDateTime::parse(text, &Rfc3339) else { return };
+    let days = (expiry.unix_timestamp() - run.engine.clock.now().cast_signed()).div_euclid(24 * 60 * 60);
+    if days < EXPIRY_NOTICE_DAYS {
+        let when = if days < 0 { "have expired".to_owned() } else { format!("expire in {days} days") };
+        run.warn(
+            format!("The certificates of the cluster {} {when}", cluster.name),
+            format!(
+                "They end at {text}, and nodes stop working then. Replacing the nodes renews them: upgrade \
+                 rke2_version, or raise node_generation in control_plane and in each pool."
+            ),
+        );
+    }
+}

@@ -1,0 +1,49 @@
+//! The data source `rke2_cluster`.
+
+use azure::ResourceId;
+use tfplugin::{Computed, Context, DataSource, Diagnostic, Object};
+
+use super::{Client, reading};
+use crate::engine::cluster;
+use crate::error::Error;
+use crate::infra::names::ClusterIds;
+use crate::spec::{ClusterData, ClusterId, ClusterName, GroupName};
+
+/// Finds a cluster that another configuration manages, for example to add a pool to it. It reads only Azure's
+/// management API.
+#[derive(Clone, PartialEq, Object)]
+pub struct ClusterLookup {
+    /// The cluster's name.
+    name: ClusterName,
+    /// Its resource group, in the provider's subscription.
+    resource_group_name: GroupName,
+    /// The cluster's id.
+    #[tf(computed)]
+    id: Computed<ClusterId>,
+    /// The Kubernetes API's URL.
+    #[tf(computed)]
+    host: Computed<String>,
+    /// The certificate of the authority that signed the API server's, in PEM.
+    #[tf(computed)]
+    cluster_ca_certificate: Computed<String>,
+    /// All that an `rke2_nodepool` needs in order to join. It holds no secret.
+    #[tf(computed)]
+    cluster_data: Computed<ClusterData>,
+}
+
+impl DataSource for ClusterLookup {
+    type Client = Client;
+    type Model = Self;
+    const NAME: &'static str = "rke2_cluster";
+
+    async fn read(context: &Context<Client>, config: Self) -> Result<Self, Diagnostic> {
+        let engine = context.client.engine()?;
+        let found = reading(context, async {
+            let group = ResourceId::resource_group(engine.azure.subscription_id().await?, &config.resource_group_name);
+            let id = ClusterIds { group, name: config.name.to_string() }.api_balancer().as_str().parse();
+            cluster::find(engine, &id.map_err(|reason| Error::refused("The cluster's id is invalid", reason))?).await
+        });
+        let crate::spec::Cluster { id, host, cluster_ca_certificate, cluster_data, .. } = found.await?;
+        Ok(Self { id, host, cluster_ca_certificate, cluster_data, ..config })
+    }
+}

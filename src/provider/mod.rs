@@ -1,0 +1,80 @@
+//! Terraform's view: the provider's settings, and one file for each resource and data source.
+
+mod cluster;
+mod cluster_health;
+mod cluster_lookup;
+mod disruption;
+mod kubeconfig;
+mod node_pool;
+mod resource;
+mod settings;
+mod snapshots;
+mod statestore;
+
+use tfplugin::{Context, Diagnostic, Plugin};
+
+use self::resource::AsResource;
+pub use self::settings::Rke2;
+use crate::engine::{Engine, Run};
+use crate::error::{Error, Result};
+use crate::spec::{Cluster, NodePool, Statestore};
+
+pub fn plugin() -> Plugin<Rke2> {
+    Plugin::new()
+        .resource::<AsResource<Statestore>>()
+        .resource::<AsResource<Cluster>>()
+        .resource::<AsResource<NodePool>>()
+        .data_source::<cluster_lookup::ClusterLookup>()
+        .data_source::<cluster_health::ClusterHealth>()
+        .data_source::<kubeconfig::Kubeconfig>()
+        .data_source::<snapshots::Snapshots>()
+        .ephemeral::<kubeconfig::Kubeconfig>()
+        .log_crate("azure")
+}
+
+/// What the provider's settings make. During a plan they may depend on what is not applied yet.
+pub struct Client {
+    engine: Engine,
+    login_is_known: bool,
+    tags_are_known: bool,
+}
+
+impl Client {
+    /// The engine, if Azure can be asked.
+    fn online(&self) -> Option<&Engine> {
+        self.login_is_known.then_some(&self.engine)
+    }
+
+    fn engine(&self) -> Result<&Engine> {
+        self.online().ok_or_else(|| {
+            let detail =
+                "Its settings depend on values that are known only after apply. Apply those first, with -target.";
+            Error::refused("The provider cannot log in yet", detail)
+        })
+    }
+}
+
+impl From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        let diagnostic = Self::error(error.summary(), &error);
+        match &error {
+            Error::Attribute { path, .. } => diagnostic.at(path.as_str()),
+            _ => diagnostic,
+        }
+    }
+}
+
+/// Passes a run's warnings on to Terraform.
+fn relay(context: &Context<Client>, run: &Run<'_>) {
+    for warning in run.take_warnings() {
+        context.warn(Diagnostic::warning(warning.summary, warning.detail));
+    }
+}
+
+/// Runs reads, which the user may interrupt.
+async fn reading<T>(context: &Context<Client>, work: impl Future<Output = Result<T>>) -> Result<T, Diagnostic> {
+    match context.cancel.run_until_cancelled(Box::pin(work)).await {
+        Some(outcome) => Ok(outcome?),
+        None => Err(Diagnostic::error("Interrupted", "Nothing was changed.")),
+    }
+}

@@ -1,0 +1,138 @@
+//! Serves any of the engine's resources to Terraform. Only their plans differ.
+
+use std::marker::PhantomData;
+
+use tfplugin::{Context, Diagnostic, Diagnostics, Draft, Failure, Plan, Resource};
+
+use super::{Client, reading, relay};
+use crate::engine::{self, Managed, Run};
+use crate::error::{Error, Result};
+use crate::infra::image;
+use crate::spec::{MAX_TAGS, Machine, Tags};
+
+pub trait Planner: Managed {
+    fn check(config: &Draft<Self>, found: &mut Diagnostics);
+
+    /// Fills in what can be known, warns of what will happen, and refuses what must not. With `online`, Azure can be
+    /// read.
+    fn plan(run: &Run<'_>, online: bool, plan: &mut Plan<Self>) -> impl Future<Output = Result<()>> + Send;
+
+    /// Warns of, or refuses, the end of this resource, by a destroy or a replacement.
+    fn plan_end(&self, _run: &Run<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct AsResource<M>(PhantomData<M>);
+
+impl<M: Planner> Resource for AsResource<M> {
+    type Client = Client;
+    type Model = M;
+    const NAME: &'static str = M::NAME;
+
+    fn validate(config: &Draft<M>, found: &mut Diagnostics) {
+        M::check(config, found);
+    }
+
+    async fn plan(context: &Context<Client>, plan: &mut Plan<M>) -> Result<(), Diagnostic> {
+        let (client, run) = (&context.client, Run::new(&context.client.engine));
+        let planned = reading(context, async {
+            plan_tags(client, plan)?;
+            if plan
+                .prior
+                .as_ref()
+                .and_then(|prior| prior.common().pending_changes.known())
+                .is_some_and(|it| !it.is_empty())
+            {
+                plan.force_update();
+            }
+            plan.planned.set("pending_changes", &Vec::<String>::new());
+            if let Some(engine) = client.online().filter(|_| plan.changes()) {
+                // A missing login should show now, and not half-way through an apply.
+                engine.azure.caller().await?;
+            }
+            M::plan(&run, client.login_is_known, plan).await?;
+            plan.prior.as_ref().filter(|_| plan.replaces()).map_or(Ok(()), |prior| prior.plan_end(&run))
+        });
+        let planned = planned.await;
+        relay(context, &run);
+        planned
+    }
+
+    async fn plan_destroy(context: &Context<Client>, prior: &M) -> Result<(), Diagnostic> {
+        let run = Run::new(&context.client.engine);
+        let planned = prior.plan_end(&run);
+        relay(context, &run);
+        Ok(planned?)
+    }
+
+    async fn create(context: &Context<Client>, planned: M) -> Result<M, Failure<M>> {
+        change(context, None, &planned).await
+    }
+
+    async fn update(context: &Context<Client>, prior: M, planned: M) -> Result<M, Failure<M>> {
+        change(context, Some(&prior), &planned).await
+    }
+
+    async fn read(context: &Context<Client>, state: M) -> Result<Option<M>, Diagnostic> {
+        let Some(engine) = context.client.online() else { return Ok(Some(state)) };
+        reading(context, state.refresh(&Run::new(engine))).await
+    }
+
+    async fn delete(context: &Context<Client>, state: M) -> Result<(), Diagnostic> {
+        let run = Run::new(context.client.engine()?);
+        let deleted = engine::destroy(&run, &state, context.cancel.cancelled()).await;
+        relay(context, &run);
+        Ok(deleted?)
+    }
+
+    async fn import(context: &Context<Client>, id: &str) -> Result<M, Diagnostic> {
+        reading(context, M::import(&Run::new(context.client.engine()?), id)).await
+    }
+}
+
+async fn change<M: Managed>(context: &Context<Client>, prior: Option<&M>, planned: &M) -> Result<M, Failure<M>> {
+    let run = Run::new(context.client.engine().map_err(Diagnostic::from)?);
+    let changed = engine::change(&run, prior, planned, context.cancel.cancelled()).await;
+    relay(context, &run);
+    changed.map_err(|failure| {
+        let mut error = Diagnostic::from(failure.error);
+        if prior.is_none() && failure.state.is_some() {
+            error.detail += "\n\nWhat was built is kept in the state. The next apply replaces it, or finishes it if \
+                             you first run `terraform untaint` on it.";
+        }
+        Failure { state: failure.state, error }
+    })
+}
+
+fn plan_tags<M: Managed>(client: &Client, plan: &mut Plan<M>) -> Result<()> {
+    let Some(own) = plan.planned.get::<Tags>("tags").filter(|_| client.tags_are_known) else {
+        plan.planned.set_unknown("tags_all");
+        return Ok(());
+    };
+    let all = client.engine.all_tags(&own);
+    if all.len() > MAX_TAGS {
+        let detail = format!("With the provider's default_tags there are {}, and the limit is {MAX_TAGS}.", all.len());
+        return Err(Error::attribute("tags", "There are too many tags", detail));
+    }
+    plan.planned.set("tags_all", &all);
+    Ok(())
+}
+
+/// Keeps the image version under `base` while the settings that choose it stay the same.
+pub fn plan_image<M: Managed>(plan: &mut Plan<M>, base: &tfplugin::Path, prior: Option<&Machine>) {
+    let Some(prior) = prior else { return };
+    let field = |name| base.attribute(name);
+    let chosen = (plan.planned.get(field("source_image_reference")))
+        .zip(plan.planned.get(field("source_image_id")))
+        .zip(plan.planned.get(field("node_generation")))
+        .map(|((source_image_reference, source_image_id), node_generation)| Machine {
+            source_image_reference,
+            source_image_id,
+            node_generation,
+            ..Machine::default()
+        });
+    if chosen.is_none_or(|chosen| image::choice(&chosen) != image::choice(prior)) {
+        plan.planned.set_unknown(field("image_version"));
+    }
+}
