@@ -1,7 +1,7 @@
 //! Carries one command to one VM, and brings back what it printed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,6 +22,8 @@ const PREFIX: &str = "rke2-";
 
 /// Azure refills a VM's reads at one in five seconds.
 const SLOWEST_POLL: Duration = Duration::from_secs(5);
+
+static HELPER: LazyLock<String> = LazyLock::new(scripts::ctl_helper);
 
 #[async_trait]
 pub trait Channel: Send + Sync {
@@ -92,7 +94,7 @@ impl Channel for RunCommand {
         let pieces = request.pieces(guard).into_iter().enumerate();
         let body = json!({ "location": vm.location, "properties": {
             "source": { "script": scripts::CTL },
-            "parameters": [parameter("RKE2_VERB", request.verb()), parameter("RKE2_HELPER", &scripts::ctl_helper())],
+            "parameters": [parameter("RKE2_VERB", request.verb()), parameter("RKE2_HELPER", &HELPER)],
             "protectedParameters": Vec::from_iter(pieces.map(|(n, piece)| parameter(&format!("RKE2_REQUEST_{n}"), &piece))),
             "asyncExecution": true,
             "timeoutInSeconds": request.time_limit(),
