@@ -162,6 +162,7 @@ impl World {
             Service::Exiting(message) => Err(anyhow!("RKE2 keeps exiting: {message}").into()),
             Service::Waiting(message) => stuck(&message),
             Service::Starting => stuck("it is starting"),
+            Service::Stopped if self.machine(vm).job_is_running() => stuck("a job has stopped it"),
             Service::Stopped => {
                 self.start_rke2(vm);
                 stuck("it is starting")

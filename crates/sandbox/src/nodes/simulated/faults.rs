@@ -106,6 +106,7 @@ impl World {
     pub fn clear_faults(&mut self) {
         let Faults { killed, .. } = std::mem::take(&mut self.faults);
         killed.iter().for_each(|vm| self.start_rke2(vm));
+        self.rehome_agents();
         self.agenda.wake();
     }
 

@@ -104,6 +104,7 @@ impl World {
         self.checker.wrote(&self.azure, write);
         // It may have opened a port or a way out, granted a role or stored a secret.
         if write.caller != Caller::Node && !write.resource_id.to_lowercase().contains("/virtualmachines/") {
+            self.rehome_agents();
             self.agenda.wake();
         }
     }

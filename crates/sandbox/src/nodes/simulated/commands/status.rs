@@ -86,7 +86,7 @@ impl World {
         let fits = |line: &&str| room.checked_sub(json!(line).to_string().len() + 1).map(|left| room = left).is_some();
         let mut log: Vec<_> = machine.log.iter().rev().map(|line| shorten(line)).take_while(fits).collect();
         log.reverse();
-        Ok(json!({ "boot": boot, "log": log }))
+        Ok(json!({ "boot": boot, "log": log.join("\n") }))
     }
 
     fn describe_cluster(&self, cluster: &Cluster, group: Option<&Group>) -> Value {
