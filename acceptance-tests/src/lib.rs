@@ -1,1 +1,36 @@
-//! Runs real Terraform and OpenTofu with the provider against the sandbox.
+//! Runs real Terraform and OpenTofu with the provider against the sandbox, or against a live subscription.
+//!
+//! ```
+//! Scenario::new().run(|tf| {
+//!     tf.example("quickstart");
+//!     tf.apply();
+//!     assert_eq!(tf.report().servers().len(), 3);
+//!     tf.destroy();
+//! });
+//! ```
+//!
+//! The harness sees only what a user sees: it links to neither the provider nor the sandbox, and runs the binaries that
+//! `cargo build --workspace` made. Whatever goes wrong panics, and a failed scenario keeps its folder.
+//!
+//! | Variable | Chooses, for scenarios that do not |
+//! |---|---|
+//! | `ACCEPTANCE_TOOL` | `terraform` (default), `tofu`, `terraform-1.3` or `terraform-1.5` |
+//! | `ACCEPTANCE_NODES` | `simulated` (default), `real`, or `live` for the subscription of the `ARM_*` variables |
+
+pub mod host;
+mod job;
+mod outcome;
+mod report;
+mod sandbox;
+mod scenario;
+mod session;
+mod terraform;
+mod workspace;
+
+pub use job::{Command, Job};
+pub use outcome::{Diagnostic, Outcome, assert_mentions};
+pub use report::{Cluster, Report, Request, Vm};
+pub use scenario::{Nodes, Scenario, Tool, announce};
+pub use session::repository;
+pub use terraform::Plan;
+pub use workspace::Workspace;
