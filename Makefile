@@ -9,7 +9,7 @@ PYTHON_FILES = $(call sources,*.py)
 # Terraform would otherwise ask HashiCorp for news on every run.
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo test test-scripts lint mutants conformance
+.PHONY: build demo test test-scripts test-cloud-init lint mutants conformance
 
 build:
 	cargo build $(CARGO_FLAGS)
@@ -26,6 +26,11 @@ test-scripts:
 	rustc --edition 2024 --test -D warnings scripts/install-tools-test.rs -o target/install-tools-test
 	target/install-tools-test
 
+# Has Debian trixie's cloud-init judge the nodes' custom data.
+test-cloud-init:
+	scripts/install-tools.sh cloud-init
+	cargo test $(CARGO_FLAGS) --lib cloud_init_accepts -- --ignored
+
 lint:
 	scripts/install-tools.sh lint terraform
 	cargo fmt --all --check
@@ -36,11 +41,12 @@ lint:
 	$(if $(PYTHON_FILES),"$(TOOLS)/ruff" check $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),"$(TOOLS)/mypy" --strict $(PYTHON_FILES))
 
-# Breaks the planner in one place at a time, and fails if its tests let any of that pass.
+# Breaks the planner in one place at a time, and fails if its tests let any of that pass. The sweeps are left
+# out: they take most of the time, and the other tests must do without them.
 mutants:
 	@cargo mutants --version || { echo "Install it with: cargo install --locked cargo-mutants" >&2; exit 1; }
 	mkdir -p target
-	cargo mutants --package lifecycle --gitignore true --output target
+	cargo mutants --package lifecycle --gitignore true --output target -- -- --skip sweep::
 
 # AZURE_REFERENCE is a folder with Microsoft's request schemas in schemas/ and recorded traffic in recordings/.
 conformance:

@@ -6,9 +6,10 @@
 #   terraform      terraform and tofu
 #   old-terraform  terraform-1.3 and terraform-1.5
 #   providers      azurerm, kubernetes and random, in the filesystem mirror .tools/mirror
-#   lint           shellcheck, ruff and mypy
+#   lint           shellcheck, ruff, mypy, actionlint and cargo-deny
 #   nodes          etcd, Kubernetes, helm and bubblewrap, for the sandbox's real nodes (Linux only)
-#   all            every group that this system can run
+#   all            every group above that this system can run
+#   cloud-init     Debian trixie's cloud-init, from the system's Debian mirror or the one in DEBIAN_MIRROR
 #
 # TOOLS_DIR moves .tools. A machine with none of micromamba, mamba and conda gets micromamba's own release:
 # MICROMAMBA_RELEASES_URL names a mirror of those, and MICROMAMBA_SHA256 the checksum of a build other than ours.
@@ -110,6 +111,30 @@ provider() {
   done
 }
 
+# Unpacks trixie's package with apt's lists in a folder of their own, so that the system's stay as they are. An older
+# cloud-init accepts a misspelt key.
+unpack_cloud_init() {
+  local mirror scratch=$tools/apt keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  command -v apt-get >/dev/null || fail "the group cloud-init needs apt-get."
+  [ -f "$keyring" ] || fail "the group cloud-init needs the package debian-archive-keyring."
+  mirror=${DEBIAN_MIRROR:-$(apt-get update --print-uris |
+    sed -n "s#^'\(.*/debian\|mirror+file:.*/debian.list\)/dists/.*#\1#p" | sed -n 1p)}
+  [ -n "$mirror" ] || fail "this system has no Debian mirror. Put the URL of one in DEBIAN_MIRROR."
+  echo "Installing cloud-init" >&2
+  rm -rf "$scratch"
+  mkdir -p "$scratch/lists/partial"
+  echo "deb [signed-by=$keyring] $mirror trixie main" >"$scratch/sources.list"
+  set -- -qq -o Dir::Etc::SourceList="$scratch/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+    -o Dir::State::Lists="$scratch/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$scratch" \
+    -o Acquire::Languages=none -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false \
+    -o APT::Sandbox::User="$(id -un)"
+  apt-get "$@" update
+  (cd "$scratch" && apt-get "$@" download cloud-init)
+  dpkg-deb --extract "$scratch"/cloud-init_*.deb "$scratch/files"
+  mv "$scratch/files" "$prefix/debian"
+  rm -rf "$scratch"
+}
+
 install_group() {
   local version group
   case $1 in
@@ -131,12 +156,21 @@ install_group() {
     lint)
       environment lint shellcheck=0.11.0 ruff=0.16.9 mypy=2.3.0
       expose shellcheck ruff mypy
+      environment audit actionlint=1.7.12 cargo-deny=0.19.0
+      expose actionlint cargo-deny
       ;;
     nodes)
       [ "$os" = linux ] || fail "the group nodes needs Linux."
       environment nodes etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 \
         bubblewrap=0.11.1
       expose etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl helm bwrap
+      ;;
+    cloud-init)
+      environment cloud-init python=3.12 pyyaml jsonschema jinja2 jsonpatch requests configobj
+      [ -d "$prefix/debian" ] || unpack_cloud_init
+      printf '#!/usr/bin/env bash\nPYTHONPATH=%q exec %q %q "$@"\n' "$prefix/debian/usr/lib/python3/dist-packages" \
+        "$prefix/bin/python" "$prefix/debian/usr/bin/cloud-init" >"$tools/bin/cloud-init"
+      chmod +x "$tools/bin/cloud-init"
       ;;
     all)
       for group in terraform old-terraform providers lint; do install_group "$group"; done
@@ -146,7 +180,7 @@ install_group() {
   esac
 }
 
-usage="Name one or more of: terraform, old-terraform, providers, lint, nodes, all."
+usage="Name one or more of: terraform, old-terraform, providers, lint, nodes, all, cloud-init."
 [ $# -gt 0 ] || fail "$usage"
 mkdir -p "$tools/bin"
 tools=$(cd "$tools" && pwd)

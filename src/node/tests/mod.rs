@@ -1,5 +1,6 @@
 //! Tests of what the provider makes for a node.
 
+mod cloud_init;
 mod custom_data;
 mod revision;
 mod secrets;

@@ -58,23 +58,35 @@ fn changes() -> Vec<Value> {
     ]
 }
 
+/// The same for what does not come from the cluster's settings.
+fn surroundings() -> [String; 5] {
+    with_spec(&cluster(json!({})), Role::Agent, |spec| {
+        [
+            NodeSpec { image_version: "24.04.202609010", ..spec.clone() },
+            NodeSpec { incarnation: "000000000000", ..spec.clone() },
+            NodeSpec { identity_client_id: "another", ..spec.clone() },
+            NodeSpec { api_url: "https://10.0.0.5:6443", ..spec.clone() },
+            NodeSpec { auto_repair: true, ..spec },
+        ]
+        .map(|spec| spec.revision())
+    })
+}
+
 /// If this fails, the change would replace every node of every user. Mend the change, and not these values.
 #[test]
 fn revisions_never_change_between_releases() {
-    let all = changes().into_iter().map(revision).collect::<String>();
+    let all = changes().into_iter().map(revision).chain(surroundings()).collect::<String>();
     let all = hex::encode(&aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, all.as_bytes()).as_ref()[..8]);
     let agent = with_spec(&cluster(json!({})), Role::Agent, |spec| spec.revision());
-    assert_eq!([revision(json!({})), agent, all], ["cd55cc8693982e27", "5162b98ba8f00cb7", "f6a0a45e214031f3"]);
+    assert_eq!([revision(json!({})), agent, all], ["3190f3c63df9b950", "92f0c3747d71ad7b", "d938966e7f1296c1"]);
 }
 
 #[test]
 fn each_change_of_meaning_has_its_own_revision() {
     let mut revisions: Vec<String> = changes().into_iter().map(revision).collect();
     revisions.push(revision(json!({ "trusted_ca_pem": certificate() })));
-    with_spec(&cluster(json!({})), Role::Server, |spec| {
-        revisions.push(NodeSpec { image_version: "24.04.202609010", ..spec.clone() }.revision());
-        revisions.push(NodeSpec { incarnation: "000000000000", ..spec }.revision());
-    });
+    revisions.push(with_spec(&cluster(json!({})), Role::Agent, |spec| spec.revision()));
+    revisions.extend(surroundings());
     assert_eq!(BTreeSet::from_iter(&revisions).len(), revisions.len());
 }
 

@@ -1,17 +1,9 @@
 use serde_json::{Value, json};
 
-use super::vm::{AGENT_PASSWORD, NAME, RELEASE, SERVER_PASSWORD, Vm, sha256, token};
+use super::vm::{AGENT_PASSWORD, NAME, RELEASE, SERVER_PASSWORD, Vm, token};
 use super::world::{ACCESS_TOKEN, VM_ID};
 
 const HOSTILE: &str = "$(touch /var/ran) `touch /var/ran` \"it's\" \\n é😀\nEOF";
-const ROCKY: &str = "ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"\nVERSION_ID=\"9.4\"\n";
-const SLES: &str = "ID=\"sles\"\nID_LIKE=\"suse\"\nVERSION_ID=\"15.7\"\n";
-const UBUNTU: &str = "ID=ubuntu\nID_LIKE=debian\n";
-
-fn agent(mut changes: Value) -> Vm {
-    changes["role"] = "agent".into();
-    Vm::new(changes)
-}
 
 #[test]
 fn a_server_joins_and_keeps_its_secrets_to_itself() {
@@ -33,78 +25,8 @@ fn a_server_joins_and_keeps_its_secrets_to_itself() {
 }
 
 #[test]
-fn each_family_installs_on_each_architecture() {
-    for (release, prefix, anchors, update) in [
-        (UBUNTU, "/usr/local", "/usr/local/share/ca-certificates", "update-ca-certificates"),
-        (ROCKY, "/usr/local", "/etc/pki/ca-trust/source/anchors", "update-ca-trust extract"),
-        (SLES, "/opt/rke2", "/etc/pki/trust/anchors", "update-ca-certificates"),
-    ] {
-        for (machine, arch) in [("x86_64", "amd64"), ("aarch64", "arm64")] {
-            let vm = agent(json!({}));
-            vm.write("/etc/os-release", release);
-            vm.write("/machine", machine);
-            vm.write("/etc/rke2-azure/trusted-ca.pem", "roots");
-            vm.publish(RELEASE, arch);
-            let vm = vm.booted();
-            assert_eq!(vm.read(&format!("{prefix}/bin/arch")), arch);
-            assert_eq!(
-                vm.read("/etc/systemd/system/rke2-agent.service"),
-                format!("ExecStart={prefix}/bin/rke2 agent\n")
-            );
-            assert_eq!(vm.read(&format!("{anchors}/rke2-azure.crt")), "roots");
-            assert_eq!(vm.read("/etc/rancher/rke2/token"), token("node", AGENT_PASSWORD));
-            vm.assert_calls(&[update, "curl", "systemctl start --no-block rke2-agent.service"]);
-            vm.assert_no_call("secrets/server");
-        }
-    }
-}
-
-#[test]
-fn selinux_gets_its_policy_before_rke2_starts() {
-    for (release, repositories, flavour, installer) in [
-        (ROCKY, "/etc/yum.repos.d", "common/centos/9/noarch", "dnf install -y rke2-selinux"),
-        (SLES, "/etc/zypp/repos.d", "common/slemicro/noarch", "--gpg-auto-import-keys install rke2-selinux"),
-    ] {
-        let vm = agent(json!({ "selinux": true }));
-        vm.write("/etc/os-release", release);
-        let vm = vm.booted();
-        assert!(vm.read(&format!("{repositories}/rancher-rke2-common.repo")).contains(flavour));
-        vm.assert_calls(&[installer, "restorecon", "RKE2 starts"]);
-    }
-    assert_eq!(
-        agent(json!({ "selinux": true })).boot(),
-        "failed install selinux needs an image of the RHEL or SLES family"
-    );
-}
-
-#[test]
-fn a_hardened_host_is_prepared_before_rke2_starts() {
-    let vm = Vm::new(json!({ "cis_profile": true }));
-    vm.write("/etc/os-release", ROCKY);
-    vm.write("/etc/sysctl.d/90-rke2-azure.conf", "vm.max_map_count=262144\n");
-    for unit in ["firewalld.service", "nm-cloud-setup.timer", "NetworkManager.service", "fapolicyd.service"] {
-        vm.write(&format!("/active/{unit}"), "");
-    }
-    let vm = vm.booted();
-    vm.assert_calls(&[
-        "systemctl disable --now firewalld.service",
-        "systemctl disable --now nm-cloud-setup.timer",
-        "systemctl reload NetworkManager.service",
-        "fagenrules --load",
-        "useradd --system --user-group --no-create-home --shell /sbin/nologin etcd",
-        "sysctl -p /etc/sysctl.d/60-rke2-azure-cis.conf",
-        "sysctl -p /etc/sysctl.d/90-rke2-azure.conf",
-        "RKE2 starts",
-    ]);
-    let sysctls = "vm.overcommit_memory=1\nvm.panic_on_oom=0\nkernel.panic=10\nkernel.panic_on_oops=1\n";
-    assert_eq!(vm.read("/etc/sysctl.d/60-rke2-azure-cis.conf"), sysctls);
-    assert!(vm.read("/etc/NetworkManager/conf.d/rke2-azure.conf").contains("interface-name:cali*;"));
-    assert!(vm.read("/etc/fapolicyd/rules.d/80-rke2.rules").contains("dir=/var/lib/rancher/\n"));
-}
-
-#[test]
 fn a_reboot_fences_pods_in_again_and_repeats_nothing_else() {
-    let vm = agent(json!({}));
+    let vm = Vm::agent(json!({}));
     vm.write("/etc/rke2-azure/pre-userdata", "echo ran >>/var/hook");
     let vm = vm.booted();
     let nonce = vm.read("/var/lib/rke2-azure/state/nonce");
@@ -124,7 +46,11 @@ fn a_reboot_fences_pods_in_again_and_repeats_nothing_else() {
 #[test]
 fn a_failure_names_its_phase_and_its_cause() {
     type Damage = fn(&Vm);
-    let cases: [(Damage, &str); 7] = [
+    let cases: [(Damage, &str); 8] = [
+        (
+            |vm| vm.exit_with(5, "systemctl daemon-reload"),
+            "failed install systemctl daemon-reload exited with status 5",
+        ),
         (
             |vm| vm.write("/etc/rke2-azure/pre-userdata", "exit 7"),
             "failed pre_userdata pre_userdata exited with status 7",
@@ -146,35 +72,19 @@ fn a_failure_names_its_phase_and_its_cause() {
         (|vm| vm.write("/etc/rke2-azure/node.json", r#"{"format": 2}"#), "failed prepare node.json has format 2"),
     ];
     for (damage, expected) in cases {
-        let vm = agent(json!({}));
+        let vm = Vm::agent(json!({}));
         damage(&vm);
         let outcome = vm.boot();
         assert!(outcome.starts_with(expected), "{outcome}");
-        assert_eq!(vm.path("/usr/local/bin/rke2").exists(), expected.contains("post_") || expected.contains("start"));
+        let unpacked = ["post_", "start", "daemon-reload"].iter().any(|later| expected.contains(later));
+        assert_eq!(vm.path("/usr/local/bin/rke2").exists(), unpacked, "{expected}");
     }
-}
-
-#[test]
-fn an_airgap_takes_files_and_images_from_the_mirror_and_pinned_checksums_win() {
-    let mirrored = |checksum: String| {
-        let checksums = json!({ "rke2-images-core.linux-amd64.tar.zst": checksum });
-        let vm = agent(json!({ "airgap": { "artifact_url": "https://mirror.test/rke2/", "checksums": checksums } }));
-        vm.publish("mirror.test/rke2/v1.35.7%2Brke2r1", "amd64");
-        vm
-    };
-    let vm = mirrored(sha256(b"core").to_uppercase()).booted();
-    vm.assert_no_call("github.com");
-    for set in ["core", "canal"] {
-        assert_eq!(vm.read(&format!("/var/lib/rancher/rke2/agent/images/rke2-images-{set}.linux-amd64.tar.zst")), set);
-    }
-    let outcome = mirrored(sha256(b"other")).boot();
-    assert!(outcome.starts_with("failed install rke2-images-core.linux-amd64.tar.zst has the checksum"), "{outcome}");
 }
 
 #[test]
 fn the_proxy_reaches_curl_hooks_and_rke2_but_not_the_metadata_service() {
     let proxy = json!({ "https_proxy": "http://proxy.test:3128", "no_proxy": ["*.corp"] });
-    let vm = agent(json!({ "proxy": proxy }));
+    let vm = Vm::agent(json!({ "proxy": proxy }));
     vm.write("/etc/rke2-azure/pre-userdata", "echo \"$HTTPS_PROXY\" >/var/hook");
     let vm = vm.booted();
     assert_eq!(vm.read("/var/hook"), "http://proxy.test:3128\n");
@@ -195,7 +105,7 @@ fn users_text_stays_text() {
     let login = json!({ "username": HOSTILE, "password_url": "https://vault.test/secrets/pull" });
     let mut mirrored = login.clone();
     mirrored["endpoints"] = json!(["https://mirror.test:5000/v2"]);
-    let vm = agent(json!({
+    let vm = Vm::agent(json!({
         "labels": { HOSTILE: HOSTILE },
         "proxy": { "http_proxy": HOSTILE },
         "airgap": { "artifact_url": format!("https://{}", RELEASE.rsplit_once('/').unwrap().0),

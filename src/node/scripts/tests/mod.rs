@@ -5,6 +5,10 @@ mod boot;
 #[cfg(target_os = "linux")]
 mod ctl;
 #[cfg(target_os = "linux")]
+mod install;
+#[cfg(target_os = "linux")]
+mod prepare;
+#[cfg(target_os = "linux")]
 mod snapshots;
 #[cfg(target_os = "linux")]
 mod vm;

@@ -1,4 +1,4 @@
-use std::fs;
+use std::{env, fs};
 
 use serde_json::{Value, json};
 
@@ -111,4 +111,21 @@ fn a_restore_acts_once_and_lets_the_boot_go_on() {
     ]);
     assert_eq!((vm.read("/calls").matches("RKE2 resets").count(), vm.read("/restored")), (1, "etcd's data".into()));
     vm.booted().assert_calls(&["RKE2 starts with server:"]);
+}
+
+/// `SNAPSHOT_MIB` asks for a larger one.
+#[test]
+fn a_snapshot_larger_than_memory_is_stored_and_fetched() {
+    const MEMORY_MIB: u64 = 40;
+    let size = env::var("SNAPSHOT_MIB").map_or(2 * MEMORY_MIB, |size| size.parse().unwrap()) << 20;
+    let vm = Vm::new(json!({})).booted();
+    fs::File::options().write(true).open(vm.path("/database")).unwrap().set_len(size).unwrap();
+    vm.limit_memory(MEMORY_MIB);
+    let holding = vm.bash(&["-c", r#"python3 -c 'import sys; sys.stdin.buffer.read()' <"$FIXTURE/database""#], &[]);
+    assert!(String::from_utf8_lossy(&holding.stderr).contains("MemoryError"), "the limit does not hold: {holding:?}");
+
+    let answer = vm.ctl("snapshot", json!({ "reason": "roll" }));
+    check(&answer, "ok", "");
+    assert_eq!(vm.world().blobs[answer["name"].as_str().unwrap()].bytes.len() as u64, size);
+    check(&vm.ctl("fetch", json!({ "name": answer["name"] })), "ok", "");
 }

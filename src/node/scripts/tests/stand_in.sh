@@ -7,6 +7,11 @@ program=${0##*/}
 data=/var/lib/rancher/rke2
 echo "$program $*" >>"$FIXTURE/calls"
 
+# The test's own exit statuses come first.
+while read -r status pattern; do
+  [[ "$program $*" != *"$pattern"* ]] || exit "$status"
+done <"$FIXTURE/statuses"
+
 note_mode() {
   if [[ -e /etc/rancher/rke2/config.yaml.d/20-join.yaml ]]; then
     echo "RKE2 $1 with server:"
@@ -41,7 +46,7 @@ case "$program $*" in
     ;;
   "crictl "*" ps "*) echo c0ffee ;;
   "crictl "*) cat "$FIXTURE/etcd-${*: -1}" ;;
-  "rke2 etcd-snapshot save --name "*) echo "etcd's data" >"$data/server/db/snapshots/$4-$HOSTNAME-$(date +%s)" ;;
+  "rke2 etcd-snapshot save --name "*) cp "$FIXTURE/database" "$data/server/db/snapshots/$4-$HOSTNAME-$(date +%s)" ;;
   "rke2 server --cluster-reset "*)
     note_mode resets
     cp "${3#*=}" "$FIXTURE/restored"

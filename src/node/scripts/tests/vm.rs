@@ -21,11 +21,16 @@ pub const RELEASE: &str = "github.com/rancher/rke2/releases/download/v1.35.7%2Br
 pub const SERVER_PASSWORD: &str = "password-of-servers";
 pub const AGENT_PASSWORD: &str = "password-of-agents";
 
+/// `/etc/os-release` of each family.
+pub const UBUNTU: &str = "ID=ubuntu\nID_LIKE=debian\n";
+pub const ROCKY: &str = "ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"\nVERSION_ID=\"9.4\"\n";
+pub const SLES: &str = "ID=\"sles\"\nID_LIKE=\"suse\"\nVERSION_ID=\"15.7\"\n";
+
 const STAND_INS: &str = "chcon crictl curl dnf fagenrules getent iptables journalctl kubectl modprobe mountpoint \
     restorecon rke2 rpm sysctl systemctl systemd-run uname update-ca-certificates update-ca-trust useradd zypper";
 
 const ENTER: &str = r#"for folder in etc var opt usr/local; do mount --bind "$FIXTURE/$folder" "/$folder" || exit; done
-    hostname demo-server00000A && exec timeout 50 bash "$@""#;
+    hostname demo-server00000A && ulimit -d "$(<"$FIXTURE/memory")" && exec timeout 50 bash "$@""#;
 
 pub struct Vm {
     root: TempDir,
@@ -73,7 +78,7 @@ impl Vm {
         vm.write("/etc/rke2-azure/registration.yaml", "node-label+: [tier=web]\n");
         vm.write("/etc/rancher/rke2/config.yaml.d/20-join.yaml", "server: https://servers.test:9345\n");
         vm.write("/etc/rancher/rke2/config.yaml.d/10-empty.yaml", "");
-        vm.write("/etc/os-release", "ID=ubuntu\nID_LIKE=debian\n");
+        vm.write("/etc/os-release", UBUNTU);
         for folder in ["/etc/sysctl.d", "/var/log", "/opt", "/usr/local", "/tmp"] {
             fs::create_dir_all(vm.path(folder)).unwrap();
         }
@@ -90,6 +95,11 @@ impl Vm {
         vm
     }
 
+    pub fn agent(mut changes: Value) -> Self {
+        changes["role"] = "agent".into();
+        Self::new(changes)
+    }
+
     /// `NODE_PYTHON` names another interpreter, such as the 3.6 of RHEL 8.
     fn install_stand_ins(&self) {
         fs::create_dir(self.path("/bin")).unwrap();
@@ -101,6 +111,19 @@ impl Vm {
         self.write("/machine", "x86_64\n");
         self.write("/restarts", "0\n");
         self.write("/journal", "");
+        self.write("/statuses", "");
+        self.write("/database", "etcd's data\n");
+        self.write("/memory", "hard");
+    }
+
+    /// From now on, a stand-in whose command line holds `pattern` does nothing but exit with `status`.
+    pub fn exit_with(&self, status: u8, pattern: &str) {
+        self.write("/statuses", format!("{status} {pattern}\n{}", self.read("/statuses")));
+    }
+
+    /// From now on, no process can allocate more than this.
+    pub fn limit_memory(&self, mebibytes: u64) {
+        self.write("/memory", (mebibytes << 10).to_string());
     }
 
     /// Puts a release for one architecture under `folder`, with its list of checksums.
