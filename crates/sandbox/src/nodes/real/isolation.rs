@@ -1,5 +1,6 @@
 //! Moves a whole run into namespaces of its own.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -93,11 +94,17 @@ pub fn bind_read_only(source: &Path, target: &Path) -> anyhow::Result<()> {
     attempt().with_context(|| format!("mounting {} read-only", source.display()))
 }
 
-/// Finds the real programs that servers run. `etcdutl`, which etcd has from 3.5, counts only if it is beside `etcd`.
+/// Finds the real programs that servers run: the first of each on `PATH`, but of etcd the newest. Its clients count only
+/// if they are beside it. etcd has `etcdutl` from 3.5.
 pub fn programs() -> anyhow::Result<BTreeMap<&'static str, PathBuf>> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let find = |name| std::env::split_paths(&path).map(|directory| directory.join(name)).find(|file| file.is_file());
-    let mut found: BTreeMap<_, _> = KUBERNETES.into_iter().filter_map(|name| Some((name, find(name)?))).collect();
+    let all = |name| std::env::split_paths(&path).map(move |folder| folder.join(name)).filter(|file| file.is_file());
+    let mut found: BTreeMap<_, _> = KUBERNETES.into_iter().filter_map(|name| Some((name, all(name).next()?))).collect();
+    let complete = all("etcd").filter(|etcd| etcd.with_file_name("etcdctl").is_file());
+    if let Some(etcd) = complete.min_by_key(|etcd| Reverse(etcd_version(etcd))) {
+        let beside = ["etcd", "etcdctl", "etcdutl"].map(|name| (name, etcd.with_file_name(name)));
+        found.extend(beside.into_iter().filter(|(_, file)| file.is_file()));
+    }
 
     let mut problems = Vec::new();
     let missing: Vec<_> = KUBERNETES.into_iter().filter(|name| !found.contains_key(name)).collect();
@@ -114,7 +121,12 @@ pub fn programs() -> anyhow::Result<BTreeMap<&'static str, PathBuf>> {
     if !problems.is_empty() {
         bail!("real nodes cannot run here:\n  {}", problems.join("\n  "));
     }
-    let etcdutl = found["etcd"].with_file_name("etcdutl");
-    found.extend(etcdutl.is_file().then_some(("etcdutl", etcdutl)));
     Ok(found)
+}
+
+/// The numbers in `etcd Version: 3.5.16`. A program that does not run has none.
+fn etcd_version(program: &Path) -> Vec<u32> {
+    let output = std::process::Command::new(program).arg("--version").output();
+    let text = String::from_utf8(output.map(|output| output.stdout).unwrap_or_default()).unwrap_or_default();
+    text.lines().take(1).flat_map(|line| line.split([' ', '.'])).flat_map(str::parse).collect()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::fleet::Fleet;
 use super::view::{self, Cluster, Workloads};
@@ -49,16 +49,20 @@ pub async fn sync(fleet: &Fleet, cluster: &Cluster, workloads: &Workloads) -> an
         settled = false;
         let budget = json!({ "minAvailable": i32::MAX, "selector": { "matchLabels": labels } });
         kube.create(BUDGETS, &json!({ "metadata": { "name": NAME }, "spec": budget })).await?;
-        let restricted = json!({
-            "allowPrivilegeEscalation": false,
-            "capabilities": { "drop": ["ALL"] },
-            "runAsNonRoot": true,
-            "seccompProfile": { "type": "RuntimeDefault" },
-        });
-        let containers = json!([{ "name": NAME, "image": "stand-in", "securityContext": restricted }]);
-        let spec = json!({ "nodeName": node, "tolerations": [{ "operator": "Exists" }], "containers": containers });
+        let spec = json!({ "nodeName": node, "tolerations": [{ "operator": "Exists" }], "containers": containers() });
         let pod = json!({ "metadata": { "name": format!("{NAME}-{node}"), "labels": labels }, "spec": spec });
         kube.create("/api/v1/namespaces/default/pods", &pod).await?;
     }
     Ok(settled)
+}
+
+/// The containers of a pod that even restricted Pod Security admits.
+pub fn containers() -> Value {
+    let restricted = json!({
+        "allowPrivilegeEscalation": false,
+        "capabilities": { "drop": ["ALL"] },
+        "runAsNonRoot": true,
+        "seccompProfile": { "type": "RuntimeDefault" },
+    });
+    json!([{ "name": "stand-in", "image": "stand-in", "securityContext": restricted }])
 }

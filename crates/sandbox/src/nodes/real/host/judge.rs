@@ -1,26 +1,22 @@
-//! Feeds the checker, and fills the report, from what is really on the disks and in the clusters.
-
-use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
+//! Feeds the checker from what is really on the disks and in the clusters.
 
 use super::fleet::{Fleet, State};
 use super::view::{self, Cluster, Members, Workloads};
-use crate::checker::{Founding, Remains, Standing, Suspect};
-use crate::machine::{Caller, Change, Command, CommandOutput, NodeReport, NodesReport, Vm, VmEvent};
+use crate::checker::{Founding, Remains, Standing};
+use crate::machine::{Caller, Change, Command, CommandOutput, Vm, VmEvent};
 use crate::nodes::protocol::{self, SETTINGS_PATH, Settings};
 use crate::nodes::real::layout::{self, under};
 use crate::nodes::real::{files, kube};
 
 /// One cluster at one moment.
-struct Sight {
-    cluster: Cluster,
-    workloads: Option<Workloads>,
-    members: Members,
+pub struct Sight {
+    pub cluster: Cluster,
+    pub workloads: Option<Workloads>,
+    pub members: Members,
 }
 
 impl Sight {
-    async fn of(cluster: Cluster) -> Self {
+    pub async fn of(cluster: Cluster) -> Self {
         let (workloads, members) = tokio::join!(cluster.workloads(), cluster.members());
         Self { cluster, workloads, members }
     }
@@ -42,23 +38,11 @@ impl Sight {
         }
     }
 
-    fn remains(&self, node: &str) -> Remains {
+    pub fn remains(&self, node: &str) -> Remains {
         Remains {
             node: self.workloads.as_ref().and_then(|seen| seen.node(node)).is_some_and(|it| !kube::is_terminating(it)),
             member: self.members.iter().any(|(member, _)| member.node() == node),
         }
-    }
-
-    async fn describe(&self) -> Value {
-        let members = |learner| self.members.iter().filter(move |(member, _)| member.learner == learner);
-        let [voters, learners] = [false, true].map(|learner| Vec::from_iter(members(learner).map(|(it, _)| it.node())));
-        let (mut uid, mut nodes) = (Value::Null, Vec::new());
-        if let Some(workloads) = &self.workloads {
-            let system = workloads.kube.get("/api/v1/namespaces/kube-system").await.ok().flatten().unwrap_or_default();
-            (uid, nodes) = (system["metadata"]["uid"].clone(), workloads.nodes.iter().map(kube::name).collect());
-        }
-        let leader = self.cluster.leader(&self.members).await;
-        json!({ "uid": uid, "voters": voters, "learners": learners, "leader": leader, "nodes": nodes })
     }
 }
 
@@ -143,26 +127,4 @@ pub async fn command(
     }
     fleet.state().checker.ran(&fleet.azure, vm, command, &output);
     Ok(output)
-}
-
-pub async fn report(fleet: &Fleet) -> NodesReport {
-    notice(fleet);
-    let sights = futures::future::join_all(view::clusters(fleet).into_iter().map(Sight::of)).await;
-    let clusters = futures::future::join_all(sights.iter().map(Sight::describe)).await;
-    let (state, mut nodes) = (fleet.state(), BTreeMap::new());
-    for (id, machine) in &state.machines {
-        let first_start = machine.read(layout::FIRST_START).and_then(|text| serde_json::from_str(&text).ok());
-        let (mut node, name): (NodeReport, _) = (first_start.unwrap_or_default(), machine.node());
-        let own = sights.iter().filter(|sight| sight.cluster.vms.get(&name) == Some(id));
-        node.ready = machine.power.is_some() && own.flat_map(|sight| &sight.workloads).any(|seen| seen.is_ready(&name));
-        nodes.insert(id.clone(), node);
-    }
-    let remains = |suspect: &Suspect| {
-        // A later VM may have been given the same name.
-        let fits =
-            |sight: &&Sight| sight.cluster.id == suspect.cluster && !sight.cluster.vms.contains_key(&suspect.node);
-        sights.iter().find(fits).map(|sight| sight.remains(&suspect.node)).unwrap_or_default()
-    };
-    let violations = state.checker.standing(&fleet.azure, remains);
-    NodesReport { nodes, clusters_founded: state.checker.clusters_founded(), clusters, violations }
 }

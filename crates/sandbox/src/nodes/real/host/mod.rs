@@ -3,12 +3,14 @@
 mod addons;
 mod blocker;
 mod dns;
+mod faults;
 mod fleet;
 mod image;
 mod judge;
 mod network;
 mod power;
 mod release;
+mod report;
 mod services;
 mod view;
 mod volumes;
@@ -16,15 +18,15 @@ mod volumes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use self::fleet::{Fleet, Task};
 use self::image::Image;
+use super::layout;
 use super::pki::Pair;
-use super::{files, layout};
 use crate::machine::{Command, CommandOutput, Nodes, NodesFactory, NodesReport, Vm, VmEvent, Write};
 
 /// Makes real nodes, in a process that [`super::isolate`] started.
@@ -40,7 +42,7 @@ pub fn nodes() -> NodesFactory {
         let authority = Pair::authority("rke2-sandbox image authority")?;
         let image = Image::new(&authority.cert, azure.scaled(Duration::from_secs(3600)).is_zero())?;
         network::bring_up()?;
-        services::start(&azure, &authority)?;
+        services::start(&azure, &authority, image.shared(layout::FAULTS))?;
         let (fleet, (tasks, queue)) = (Arc::new(Fleet::new(azure.clone(), image)), mpsc::unbounded_channel());
         azure.spawn(fleet.clone().work(queue));
         azure.spawn(addons::run(fleet.clone()));
@@ -89,20 +91,15 @@ impl Nodes for Real {
     }
 
     fn faults(&self) -> Vec<&'static str> {
-        vec!["block-evictions", "rke2-exits"]
+        faults::USAGE.into()
     }
 
     async fn fault(&self, name: &str, argument: Option<&str>) -> anyhow::Result<()> {
-        if !self.faults().contains(&name) || argument.is_some() {
-            bail!("real nodes have only the faults {}, with no argument", self.faults().join(" and "));
-        }
-        files::write(self.fleet.image.shared(layout::FAULTS).join(name), "", 0o644)?;
-        blocker::settle(&self.fleet).await
+        faults::turn_on(&self.fleet, name, argument).await
     }
 
     async fn clear_faults(&self) -> anyhow::Result<()> {
-        files::list(self.fleet.image.shared(layout::FAULTS)).iter().try_for_each(files::remove)?;
-        blocker::settle(&self.fleet).await
+        faults::clear(&self.fleet).await
     }
 
     fn age(&self, _: Duration) {
@@ -111,7 +108,7 @@ impl Nodes for Real {
 
     async fn report(&self) -> NodesReport {
         self.settle().await;
-        judge::report(&self.fleet).await
+        report::report(&self.fleet).await
     }
 
     fn save(&self) -> Value {

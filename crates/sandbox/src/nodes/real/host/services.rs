@@ -3,6 +3,7 @@
 //! Nothing is forwarded anywhere. Where Azure would drop a VM's packets, its connection is closed at once.
 
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -37,6 +38,7 @@ pub fn serves(name: &str) -> bool {
 struct Services {
     azure: Azure,
     tls: TlsAcceptor,
+    faults: PathBuf,
 }
 
 #[derive(Clone, Copy)]
@@ -47,12 +49,12 @@ enum Port {
 }
 
 /// Serves them all, with certificates from `authority`.
-pub fn start(azure: &Azure, authority: &Pair) -> anyhow::Result<()> {
+pub fn start(azure: &Azure, authority: &Pair, faults: PathBuf) -> anyhow::Result<()> {
     let names = std::net::UdpSocket::bind((GATEWAY, 53))?;
     names.set_nonblocking(true)?;
     azure.spawn(dns::serve(UdpSocket::from_std(names)?));
     let tls = authority.issue("rke2-sandbox", None, &hosts())?.acceptor()?;
-    let services = Arc::new(Services { azure: azure.clone(), tls });
+    let services = Arc::new(Services { azure: azure.clone(), tls, faults });
     for (port, address, number) in [
         (Port::Metadata, cloud::IMDS_HOST.parse::<Ipv4Addr>()?, 80),
         (Port::Https, ADDRESS, 443),
@@ -106,7 +108,13 @@ impl Services {
         }
         let answer = async |request: Request<Bytes>| -> Result<Response<Bytes>, Blocked> {
             if on_internet || host == release::MIRROR {
-                Ok(release::answer(&host, request.uri().path()))
+                let (path, corrupt) = (request.uri().path(), self.faults.join("corrupt-downloads").exists());
+                let answer = release::answer(&host, path);
+                Ok(if corrupt && path.ends_with(".tar.gz") {
+                    answer.map(|body| body.slice(body.len() / 2..))
+                } else {
+                    answer
+                })
             } else if proxied {
                 self.azure.request_by_proxy(vm, request).await
             } else {

@@ -1,6 +1,6 @@
 //! `rke2 agent`, and the part of it that servers run too (k3s `pkg/agent`).
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use super::kubelet::Kubelet;
 use super::remote::Remote;
 use super::settings::Settings;
 use super::supervisor::{NODE_NAME, NODE_PASSWORD};
-use super::{credentials, every_second, info, retry};
+use super::{credentials, every_second, has_fault, info, retry};
 use crate::nodes::real::files;
 use crate::nodes::real::guest::crictl;
 use crate::nodes::real::kube::Kube;
 use crate::nodes::real::layout::{self, DATA};
 use crate::nodes::real::pki::{self, Pair};
-use crate::nodes::rke2_config::Token;
+use crate::nodes::rke2_config::{Role, Token};
 
 const PASSWORD: &str = "/etc/rancher/node/password";
 
@@ -26,7 +26,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let token = Token::parse(&settings.secret("token")?.context("--token is required")?)?;
     let url = settings.text("server").context("--server is required")?;
     start_runtime()?;
-    tokio::try_join!(balance(&url, &token), run_node(&settings, &url, &token))?;
+    tokio::try_join!(balance(&url, &token), run_node(&settings, Role::Agent, &url, &token))?;
     Ok(())
 }
 
@@ -61,7 +61,8 @@ pub fn start_runtime() -> anyhow::Result<()> {
 }
 
 /// Gets the kubelet's certificate, for which it waits without limit, and runs the kubelet.
-pub async fn run_node(settings: &Settings, url: &str, token: &Token) -> anyhow::Result<()> {
+pub async fn run_node(settings: &Settings, role: Role, url: &str, token: &Token) -> anyhow::Result<()> {
+    let is_new = !Path::new(PASSWORD).exists();
     let password = files::read(PASSWORD).or_else(|_| {
         let password = pki::random_hex();
         files::write(PASSWORD, &password, 0o600).map(|()| password)
@@ -83,7 +84,12 @@ pub async fn run_node(settings: &Settings, url: &str, token: &Token) -> anyhow::
     if let Some(socket) = std::env::var_os("NOTIFY_SOCKET") {
         UnixDatagram::unbound()?.send_to(b"READY=1", socket).await?;
     }
-    every_second("kubelet", async || kubelet.sync().await).await;
+    let mut held = is_new;
+    every_second("kubelet", async || {
+        held &= has_fault("never-ready", role);
+        kubelet.sync(held).await
+    })
+    .await;
     Ok(())
 }
 

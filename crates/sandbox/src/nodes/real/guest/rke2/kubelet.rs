@@ -51,11 +51,12 @@ impl<'a> Kubelet<'a> {
         self.kube.patch(&self.path, &json!({ "metadata": metadata })).await
     }
 
-    /// One round of work. Like the real kubelet, it does not register again if its Node is deleted.
-    pub async fn sync(&mut self) -> anyhow::Result<()> {
+    /// One round of work. Like the real kubelet, it does not register again if its Node is deleted. While it is
+    /// `held`, the Node does not turn Ready.
+    pub async fn sync(&mut self, held: bool) -> anyhow::Result<()> {
         let pods =
             self.kube.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.settings.node)).await?;
-        if !self.networked && pods.iter().any(helm::provides_network) {
+        if !self.networked && !held && pods.iter().any(helm::provides_network) {
             (self.networked, self.last_heartbeat) = (true, None);
         }
         if self.last_heartbeat.is_none_or(|last| last.elapsed() >= HEARTBEAT) {

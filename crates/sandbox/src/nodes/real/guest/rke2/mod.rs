@@ -2,7 +2,6 @@
 
 mod agent;
 mod credentials;
-mod cron;
 mod datastore;
 mod deploy;
 pub mod helm;
@@ -56,10 +55,15 @@ async fn start(role: Role, flags: &[&str]) -> anyhow::Result<Settings> {
     let settings = Settings::read(flags)?;
     info(&format!("Starting rke2 {}", settings.version));
     settings.record(role)?;
-    ensure!(!Path::new(layout::FAULTS).join("rke2-exits").exists(), "the fault rke2-exits is on");
+    ensure!(!has_fault("rke2-exits", role), "the fault rke2-exits is on");
     settings.check(role)?;
     agent::find_images(&settings).await?;
     Ok(settings)
+}
+
+fn has_fault(name: &str, role: Role) -> bool {
+    let role = if role == Role::Server { "server" } else { "agent" };
+    Path::new(layout::FAULTS).join(format!("{name}-{role}")).exists()
 }
 
 /// `rke2-killall.sh`, which stops the pods as well as RKE2.

@@ -13,7 +13,7 @@ use crate::nodes::real::files;
 use crate::nodes::real::kube::Kube;
 use crate::nodes::real::layout::DATA;
 use crate::nodes::real::pki::{self, Pair};
-use crate::nodes::rke2_config::Token;
+use crate::nodes::rke2_config::{Role, Token};
 
 pub const LOCAL_URL: &str = "https://127.0.0.1:9345";
 
@@ -90,7 +90,11 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         Ok(())
     };
     let own_token = Token::parse(&own_token)?;
-    tokio::try_join!(controllers, snapshot::schedule(&settings), agent::run_node(&settings, LOCAL_URL, &own_token))?;
+    tokio::try_join!(
+        controllers,
+        snapshot::schedule(&settings),
+        agent::run_node(&settings, Role::Server, LOCAL_URL, &own_token)
+    )?;
     Ok(())
 }
 

@@ -1,14 +1,12 @@
 //! etcd snapshots, on demand and on a schedule (k3s `pkg/etcd/snapshot.go`).
 
-use std::time::Duration;
-
 use anyhow::{Context, ensure};
 use time::OffsetDateTime;
 
-use super::cron::Schedule;
 use super::remote::Remote;
 use super::settings::Settings;
 use super::{datastore, info, server, warn};
+use crate::nodes::cron::Schedule;
 use crate::nodes::real::etcd::Member;
 use crate::nodes::real::{files, layout};
 use crate::nodes::rke2_config::Token;
@@ -32,22 +30,15 @@ pub async fn schedule(settings: &Settings) -> anyhow::Result<()> {
     };
     let prefix = settings.text("etcd-snapshot-name").unwrap_or("etcd-snapshot".into());
     let retention = settings.text("etcd-snapshot-retention").map_or(Ok(5), |count| count.parse())?;
-    loop {
-        let now = OffsetDateTime::now_utc();
-        let pause = match schedule {
-            Schedule::Every(period) => period,
-            Schedule::Fields(_) => Duration::from_secs(60 - u64::from(now.second())),
-        };
+    while let Some(pause) = schedule.next_after(OffsetDateTime::now_utc()) {
         tokio::time::sleep(pause).await;
-        if !schedule.includes(now + pause) {
-            continue;
-        }
         if let Err(error) = save(settings, &prefix).await {
             warn(&format!("Failed to take scheduled snapshot: {error:#}"));
         }
         let own = files::list(directory(settings)).into_iter().filter(|path| files::name(path).starts_with(&prefix));
         own.rev().skip(retention).try_for_each(files::remove)?;
     }
+    Ok(())
 }
 
 fn directory(settings: &Settings) -> String {
