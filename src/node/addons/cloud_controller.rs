@@ -19,6 +19,9 @@ pub fn objects(addons: &Addons) -> Vec<Value> {
             "allocateNodeCidrs": "false",
             "configureCloudRoutes": "false",
             "clusterCIDR": addons.pod_cidr,
+            // The chart mounts this folder of the host over the image's. Its default, /etc/ssl, would hide the image's
+            // roots behind links that lead nowhere when the host is of the RHEL or SLES family.
+            "caCertDir": "/var/empty",
             "replicas": if needs_environment { 0 } else { 1 },
             // Two cannot share a server's port.
             "updateStrategy": { "type": "Recreate" },

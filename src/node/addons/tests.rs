@@ -1,4 +1,8 @@
+mod rendering;
+
 use super::*;
+
+const GUIDE: &str = include_str!("../../../docs/guides/add-ons.md");
 
 fn everything() -> Addons<'static> {
     Addons {
@@ -58,6 +62,11 @@ fn charts_bootstrap_and_the_cloud_controller_is_never_reinstalled() {
 }
 
 #[test]
+fn the_cloud_controller_keeps_the_roots_of_its_image() {
+    assert_eq!(values(&charts(&everything())[0])["cloudControllerManager"]["caCertDir"], "/var/empty");
+}
+
+#[test]
 fn images_follow_the_minor_and_a_newer_one_takes_the_newest() {
     for (kubernetes_minor, series) in [(33, "v1.33."), (34, "v1.34."), (35, "v1.35."), (36, "v1.36."), (40, "v1.36.")] {
         let charts = charts(&Addons { kubernetes_minor, ..everything() });
@@ -106,14 +115,13 @@ fn the_proxy_and_the_roots_reach_every_controller() {
 
 #[test]
 fn the_guide_lists_what_is_pinned() {
-    let guide = include_str!("../../../docs/guides/add-ons.md");
     for chart in [pins::CLOUD_CONTROLLER, pins::DISK_CSI, pins::AUTOSCALER] {
         let url = format!("{}/{}", chart.folder, chart.file());
-        assert!(guide.contains(&url), "the guide lacks {url}");
+        assert!(GUIDE.contains(&url), "the guide lacks {url}");
     }
     for minor in 33..=36 {
         let tags = pins::tags(minor);
         let row = format!("| 1.{minor} | `{}` | `{}` |", tags.cloud_controller, tags.autoscaler);
-        assert!(guide.contains(&row), "the guide lacks {row}");
+        assert!(GUIDE.contains(&row), "the guide lacks {row}");
     }
 }
