@@ -1,5 +1,7 @@
 CARGO_FLAGS := --workspace --locked
 TOOLS := $(CURDIR)/.tools/bin
+DENY = "$(TOOLS)/cargo-deny" --locked --log-level error
+DENY_CHECKS := check --config deny.toml licenses sources bans
 
 # Every shell or Python file of the project, committed or not.
 sources = $(shell find . \( -name target -o -name dist -o -name '.?*' \) -prune -o -name '$(1)' -print)
@@ -9,7 +11,7 @@ PYTHON_FILES = $(call sources,*.py)
 # Terraform would otherwise ask HashiCorp for news on every run.
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo test test-scripts test-cloud-init lint mutants conformance
+.PHONY: build demo test test-scripts test-cloud-init lint mutants conformance docs dist bench fixtures
 
 build:
 	cargo build $(CARGO_FLAGS)
@@ -38,6 +40,10 @@ lint:
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	"$(TOOLS)/shellcheck" $(SHELL_FILES)
 	"$(TOOLS)/terraform" fmt -check -diff -recursive examples
+	"$(TOOLS)/terraform" fmt -check -diff -recursive acceptance-tests
+	"$(TOOLS)/actionlint" -shellcheck "$(TOOLS)/shellcheck" .github/workflows/*.yml
+	$(DENY) --manifest-path Cargo.toml $(DENY_CHECKS)
+	$(DENY) --manifest-path crates/sandbox/Cargo.toml $(DENY_CHECKS)
 	$(if $(PYTHON_FILES),"$(TOOLS)/ruff" check $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),"$(TOOLS)/mypy" --strict $(PYTHON_FILES))
 
@@ -52,3 +58,23 @@ mutants:
 conformance:
 	$(if $(wildcard $(AZURE_REFERENCE)/recordings),,$(error Set AZURE_REFERENCE to a folder with schemas/ and recordings/))
 	AZURE_REFERENCE="$(abspath $(AZURE_REFERENCE))" cargo test $(CARGO_FLAGS) conformance:: -- --ignored
+
+# Writes the reference pages. `make test` fails when they are stale.
+docs:
+	UPDATE_DOCS=1 cargo test $(CARGO_FLAGS) --lib provider::reference::
+
+# The release's files for this platform, in dist/. GPG_KEY names a key to sign with.
+dist:
+	rm -rf dist
+	scripts/release/dist.py pack
+	scripts/release/dist.py seal
+
+# ROWS chooses among the measures in docs/guides/performance.md.
+bench:
+	scripts/install-tools.sh terraform providers
+	binaries=$$(scripts/release/dist.py build) && acceptance-tests/bench/bench.py --binaries "$$binaries" $(ROWS)
+
+# Records what this version stores, for later versions to open.
+fixtures: build
+	scripts/install-tools.sh terraform
+	acceptance-tests/fixtures/record.sh
