@@ -6,6 +6,8 @@ mod cluster_lookup;
 mod disruption;
 mod kubeconfig;
 mod node_pool;
+#[cfg(test)]
+mod reference;
 mod resource;
 mod settings;
 mod snapshots;

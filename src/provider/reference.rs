@@ -1,0 +1,121 @@
+//! Writes the Terraform Registry's reference pages from the schemas and from `examples/reference`, and keeps them
+//! current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use tfplugin::{Schema, markdown};
+
+const STAMP: &str = "# Written by `make docs`. Change the doc comments in src/, or examples/reference.";
+const FOLDERS: [&str; 3] = ["resources", "data-sources", "ephemeral-resources"];
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    let path = root().join(path);
+    fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// The names of the files in a folder of `docs/`, from there.
+fn listing(folder: &str) -> BTreeSet<PathBuf> {
+    let entries = fs::read_dir(root().join("docs").join(folder)).into_iter().flatten();
+    entries.map(|entry| Path::new(folder).join(entry.unwrap().file_name())).collect()
+}
+
+fn page(title: &str, schema: &Schema, example: &str, last_section: &str) -> String {
+    let (description, example) = (schema.description, read(format!("examples/reference/{example}.tf")));
+    let text = description.replace('\n', " ");
+    let summary = serde_json::json!(text.split_inclusive(". ").next().unwrap_or_default().trim_end());
+    format!(
+        "---\n{STAMP}\npage_title: \"{title}\"\ndescription: {summary}\n---\n\n# {title}\n\n{description}\n\n\
+         ## Example\n\n```terraform\n{example}```\n\n{}{last_section}",
+        markdown(schema)
+    )
+}
+
+/// An acceptance test imports by the id that this gives.
+fn import(name: &str) -> String {
+    let (what, path) = match name {
+        "rke2_statestore" => ("its Key Vault", "Microsoft.KeyVault/vaults/VAULT_NAME"),
+        "rke2_cluster" => ("its internal load balancer", "Microsoft.Network/loadBalancers/CLUSTER_NAME-api"),
+        "rke2_nodepool" => ("its scale set", "Microsoft.Compute/virtualMachineScaleSets/CLUSTER_NAME-POOL_NAME"),
+        _ => panic!("say how {name} is imported"),
+    };
+    format!(
+        "\n## Import\n\nIts id is that of {what}. Only what this provider has built can be imported.\n\n\
+         ```terraform\nimport {{\n  to = {name}.example\n  \
+         id = \"/subscriptions/SUBSCRIPTION_ID/resourceGroups/GROUP_NAME/providers/{path}\"\n}}\n```\n\n\
+         Before Terraform 1.5, run `terraform import` with the same two values.\n"
+    )
+}
+
+fn pages() -> BTreeMap<PathBuf, String> {
+    let schemas = super::plugin().schemas();
+    let kinds = [
+        ("Resource", schemas.resources),
+        ("Data Source", schemas.data_sources),
+        ("Ephemeral Resource", schemas.ephemerals),
+    ];
+    let mut pages = BTreeMap::new();
+    let mut contents = String::from("\n## Reference\n\n");
+    for (folder, (kind, schemas)) in FOLDERS.into_iter().zip(kinds) {
+        for (name, schema) in schemas {
+            let (title, stem) = (format!("{name} ({kind})"), name.trim_start_matches("rke2_"));
+            let example = format!("{}-{stem}", folder.trim_end_matches('s'));
+            let import = if folder == "resources" { import(name) } else { String::new() };
+            pages.insert(format!("{folder}/{stem}.md").into(), page(&title, &schema, &example, &import));
+            contents += &format!("- [{title}]({folder}/{stem}.md)\n");
+        }
+    }
+    pages.insert("index.md".into(), page("RKE2 Provider", &schemas.provider, "provider", &contents));
+    pages
+}
+
+#[test]
+fn the_pages_are_current() {
+    let (docs, pages) = (root().join("docs"), pages());
+    let mut stale: Vec<_> = FOLDERS.into_iter().flat_map(listing).filter(|path| !pages.contains_key(path)).collect();
+    let differs = |path: &&PathBuf| fs::read_to_string(docs.join(path)).ok().as_ref() != pages.get(*path);
+    stale.extend(pages.keys().filter(differs).cloned());
+    if env::var_os("UPDATE_DOCS").is_none() {
+        return assert!(stale.is_empty(), "{stale:?} in docs/ are stale. Run `make docs`.");
+    }
+    for name in stale {
+        let path = docs.join(&name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        pages.get(&name).map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
+    }
+}
+
+#[test]
+fn everything_is_described() {
+    fn undescribed(path: &str, ty: &tfplugin::Type, found: &mut Vec<String>) {
+        for field in ty.fields() {
+            let path = format!("{path}.{}", field.name);
+            found.extend(field.description.is_empty().then(|| path.clone()));
+            undescribed(&path, &field.ty, found);
+        }
+        ty.element().into_iter().for_each(|element| undescribed(path, element, found));
+    }
+    let schemas = super::plugin().schemas();
+    let all = [schemas.resources, schemas.data_sources, schemas.ephemerals].into_iter().flatten();
+    let mut found = Vec::new();
+    for (name, schema) in all.chain([("provider", schemas.provider)]) {
+        found.extend(schema.description.is_empty().then(|| name.to_owned()));
+        undescribed(name, &schema.ty, &mut found);
+    }
+    assert!(found.is_empty(), "{found:?} need a doc comment");
+}
+
+/// The Registry names a guide in its menu by this.
+#[test]
+fn each_guide_has_a_title() {
+    for guide in listing("guides") {
+        let text = read(Path::new("docs").join(&guide));
+        let front_matter = text.strip_prefix("---\n").and_then(|rest| rest.split("\n---\n").next());
+        assert!(front_matter.is_some_and(|lines| lines.contains("page_title: ")), "{guide:?} has no page_title");
+    }
+}
