@@ -17,6 +17,7 @@
 //! | `ACCEPTANCE_TOOL` | `terraform` (default), `tofu`, `terraform-1.3` or `terraform-1.5` |
 //! | `ACCEPTANCE_NODES` | `simulated` (default), `real`, or `live` for the subscription of the `ARM_*` variables |
 
+mod custom_data;
 pub mod host;
 mod job;
 mod outcome;
@@ -24,13 +25,15 @@ mod report;
 mod sandbox;
 mod scenario;
 mod session;
+mod stack;
 mod terraform;
 mod workspace;
 
 pub use job::{Command, Job};
 pub use outcome::{Diagnostic, Outcome, assert_mentions};
 pub use report::{Cluster, Report, Request, Vm};
-pub use scenario::{Nodes, Scenario, Tool, announce};
+pub use scenario::{Nodes, Scenario, Tool, announce, under_both_tools};
 pub use session::repository;
+pub use stack::{CLUSTER, NEXT_VERSION, POOL, STORE, Stack, VERSION};
 pub use terraform::Plan;
 pub use workspace::Workspace;

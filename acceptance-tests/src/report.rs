@@ -121,6 +121,13 @@ impl Report {
             .collect()
     }
 
+    /// Demands that exactly the resources of `earlier` exist.
+    #[track_caller]
+    pub fn assert_nothing_left_since(&self, earlier: &Report) {
+        assert_eq!(self.resource_ids(), earlier.resource_ids());
+        assert_eq!(self.vm_ids(), earlier.vm_ids());
+    }
+
     /// Demands one cluster with exactly these nodes, all of them Ready, and every server an etcd voter.
     #[track_caller]
     pub fn assert_ready(&self, servers: usize, agents: usize) {
@@ -131,6 +138,23 @@ impl Report {
         let Cluster { voters, learners, nodes, .. } = self.cluster();
         assert_eq!((voters.len(), learners.len()), (servers, 0), "voters {voters:?}, learners {learners:?}");
         assert_eq!(nodes.len(), servers + agents, "Nodes {nodes:?}");
+    }
+}
+
+impl Request {
+    /// The URL without its query.
+    pub fn path(&self) -> &str {
+        self.url.split('?').next().unwrap_or_default()
+    }
+
+    /// Whether it starts this verb of `ctl.sh`.
+    pub fn runs(&self, verb: &str) -> bool {
+        self.method == "PUT" && self.url.contains(&format!("/runCommands/rke2-{verb}-"))
+    }
+
+    /// Whether it deletes VMs of this scale set.
+    pub fn deletes_from(&self, scale_set: &str) -> bool {
+        self.method == "POST" && self.path().ends_with(&format!("/{scale_set}/delete"))
     }
 }
 

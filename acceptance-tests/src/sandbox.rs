@@ -41,11 +41,11 @@ fn with_api_version(path: &str) -> String {
         _ if path.contains('?') => return path.into(),
         "microsoft.compute" if namespace.contains("/disks") => "2024-03-02",
         "microsoft.compute" => "2024-07-01",
-        "microsoft.network" => "2024-05-01",
+        "microsoft.network" => "2024-07-01",
         "microsoft.authorization" => "2022-04-01",
         "microsoft.keyvault" => "2026-02-01",
-        "microsoft.managedidentity" => "2023-01-31",
-        "microsoft.storage" => "2023-05-01",
+        "microsoft.managedidentity" => "2024-11-30",
+        "microsoft.storage" => "2024-01-01",
         _ => "2021-04-01",
     };
     format!("{path}?api-version={version}")

@@ -127,6 +127,13 @@ impl Scenario {
     }
 }
 
+/// Runs the same steps under Terraform and under OpenTofu, each in a sandbox of its own.
+pub fn under_both_tools(steps: impl Fn(&Workspace)) {
+    for tool in [Tool::Terraform, Tool::Tofu] {
+        Scenario::new().tool(tool).run(&steps);
+    }
+}
+
 /// Prints past the test runner's capture, so that it shows even when the test passes.
 pub fn announce(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
