@@ -11,7 +11,7 @@ PYTHON_FILES = $(call sources,*.py)
 # Terraform would otherwise ask HashiCorp for news on every run.
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo test test-scripts test-cloud-init lint mutants conformance docs dist bench fixtures
+.PHONY: build demo test test-live sweep test-scripts test-cloud-init lint mutants conformance docs dist bench fixtures
 
 build:
 	cargo build $(CARGO_FLAGS)
@@ -32,6 +32,16 @@ test-scripts:
 test-cloud-init:
 	scripts/install-tools.sh cloud-init
 	cargo test $(CARGO_FLAGS) --lib cloud_init_accepts -- --ignored
+
+# Creates real Azure resources, once it has said which and you have agreed.
+test-live: build
+	scripts/install-tools.sh terraform
+	@scripts/test-live.sh cargo test $(CARGO_FLAGS) --test acceptance --
+
+# Fails every write of a create, an upgrade and a destroy, and kills the provider after each.
+sweep: build
+	scripts/install-tools.sh terraform
+	ACCEPTANCE_SWEEP=all cargo test $(CARGO_FLAGS) --test acceptance sweep::
 
 lint:
 	scripts/install-tools.sh lint terraform
@@ -55,8 +65,9 @@ mutants:
 	cargo mutants --package lifecycle --gitignore true --output target -- -- --skip sweep::
 
 # AZURE_REFERENCE is a folder with Microsoft's request schemas in schemas/ and recorded traffic in recordings/.
-conformance:
+conformance: build
 	$(if $(wildcard $(AZURE_REFERENCE)/recordings),,$(error Set AZURE_REFERENCE to a folder with schemas/ and recordings/))
+	scripts/install-tools.sh terraform
 	AZURE_REFERENCE="$(abspath $(AZURE_REFERENCE))" cargo test $(CARGO_FLAGS) conformance:: -- --ignored
 
 # Writes the reference pages. `make test` fails when they are stale.

@@ -1,0 +1,57 @@
+//! What somebody else has done to the cluster shows in the plan, and what cannot be read does not.
+
+use acceptance_tests::{CLUSTER, POOL, STORE, Scenario, Stack, assert_mentions, under_both_tools};
+use serde_json::Value;
+
+#[test]
+fn what_was_deleted_from_outside_shows_in_the_plan_and_what_cannot_be_read_does_not() {
+    under_both_tools(|tf| {
+        Stack::new(1, 1).apply(tf);
+        let built = tf.report();
+
+        tf.fault("deny-reads");
+        assert_mentions(
+            &tf.apply_command().args(&["-refresh-only"]).run().failure().errors(),
+            &["AuthorizationFailed"],
+        );
+        tf.fault("clear");
+        assert!([STORE, CLUSTER, POOL].iter().all(|address| tf.attributes(address).is_object()));
+
+        // Neither of these is on the management API's path.
+        tf.fault("deny-vault");
+        tf.fault("api-down");
+        tf.assert_empty_plan();
+        tf.fault("clear");
+
+        tf.arm("DELETE", &tf.id(POOL), &Value::Null);
+        tf.arm("DELETE", built.resource("networkSecurityGroups", "demo-agent")["id"].as_str().unwrap(), &Value::Null);
+        let plan = tf.plan();
+        assert_eq!(plan.changes(), [format!("update {CLUSTER}"), format!("create {POOL}")]);
+        plan.apply();
+        let healed = tf.report();
+        healed.assert_ready(1, 1);
+        assert_eq!(healed.servers()[0].vm_id, built.servers()[0].vm_id);
+    });
+}
+
+#[test]
+fn the_plan_warns_before_the_certificates_expire_and_new_nodes_renew_them() {
+    Scenario::new().run(|tf| {
+        let mut stack = Stack::new(1, 1);
+        stack.apply(tf);
+        tf.fault("age 300");
+        assert_eq!(tf.plan().warnings(), "");
+
+        tf.fault("age 40");
+        let plan = tf.plan();
+        assert_eq!(plan.changes(), [""; 0]);
+        assert_mentions(&plan.warnings(), &["certificates", "expire in 2", "node_generation"]);
+
+        stack.servers()["node_generation"] = 1.into();
+        stack.pool()["node_generation"] = 1.into();
+        stack.apply(tf);
+        assert_eq!(tf.plan().warnings(), "");
+        tf.fault("age 40");
+        tf.report().assert_ready(1, 1);
+    });
+}

@@ -1,0 +1,118 @@
+//! More nodes and fewer, by the user, the autoscaler and Azure.
+
+use acceptance_tests::{POOL, Scenario, Stack, assert_mentions};
+use serde_json::{Value, json};
+
+#[test]
+fn servers_go_between_one_and_seven_and_a_pool_down_to_none() {
+    Scenario::new().run(|tf| {
+        let mut stack = Stack::new(1, 1);
+        stack.apply(tf);
+        tf.fault("write-marker before");
+        let mut before = tf.report();
+        let sizes =
+            [(7, 3, ""), (5, 0, "drains and removes 3 agents"), (3, 2, "removes 2 servers"), (1, 2, "2 servers")];
+        for (servers, agents, warning) in sizes {
+            stack.servers()["node_count"] = servers.into();
+            stack.pool()["node_count"] = agents.into();
+            assert_mentions(&stack.apply(tf).warnings(), &[warning]);
+            let after = tf.report();
+            after.assert_ready(servers, agents);
+            let kept = servers.min(before.servers().len()) + agents.min(before.agents().len());
+            assert_eq!(after.vm_ids().intersection(&before.vm_ids()).count(), kept, "no node was replaced");
+            assert_eq!(tf.attributes(POOL)["nodes"].as_array().unwrap().len(), agents);
+
+            // Each server's member goes before its VM.
+            let writes = after.writes_since(&before);
+            let mut removed = false;
+            for write in writes {
+                assert!(!write.deletes_from("demo-server") || std::mem::take(&mut removed));
+                removed |= write.runs("remove");
+            }
+            before = after;
+        }
+        assert!(before.cluster().object("ConfigMap", "before").is_some());
+    });
+}
+
+#[test]
+fn node_count_never_fights_the_autoscaler() {
+    Scenario::new().run(|tf| {
+        let mut stack = Stack::new(1, 1);
+        stack.cluster["addons"] = json!({ "cluster_autoscaler": true });
+        *stack.pool() = json!({ "auto_scaling_enabled": true, "min_count": 1, "max_count": 10,
+            "node_labels": { "example.com/tier": "web" }, "node_taints": ["gpu=true:NoSchedule"] });
+        stack.apply(tf);
+        let built = tf.report();
+        assert!(built.cluster().object("HelmChart", "cluster-autoscaler").is_some(), "{:?}", built.cluster().objects);
+        let tags = &built.resource("virtualMachineScaleSets", "demo-general")["tags"];
+        let expected = [
+            ("cluster-autoscaler-enabled", "true"),
+            ("cluster-autoscaler-name", "demo"),
+            ("min", "1"),
+            ("max", "10"),
+            // By these it knows the nodes of an empty pool.
+            ("k8s.io_cluster-autoscaler_node-template_label_example.com_tier", "web"),
+            ("k8s.io_cluster-autoscaler_node-template_taint_gpu", "true:NoSchedule"),
+        ];
+        expected.iter().for_each(|(name, value)| assert_eq!(tags[name], *value, "{name}"));
+
+        tf.arm("PATCH", &tf.id(POOL), &json!({ "sku": { "capacity": 7 } }));
+        tf.assert_empty_plan();
+        for (attribute, value, size) in
+            [("tags", json!({ "a": "b" }), 7), ("min_count", json!(8), 8), ("min_count", json!(0), 8)]
+        {
+            let before = tf.report();
+            stack.pool()[attribute] = value;
+            stack.apply(tf);
+            let after = tf.report();
+            after.assert_ready(1, size);
+            assert!(after.vm_ids().is_superset(&before.vm_ids()));
+        }
+    });
+}
+
+#[test]
+fn an_evicted_spot_vm_is_topped_up() {
+    Scenario::new().run(|tf| {
+        let mut stack = Stack::new(1, 2);
+        stack.pool()["priority"] = "Spot".into();
+        stack.apply(tf);
+        let before = tf.report();
+        let profile =
+            &before.resource("virtualMachineScaleSets", "demo-general")["properties"]["virtualMachineProfile"];
+        assert_eq!((&profile["priority"], &profile["evictionPolicy"]), (&json!("Spot"), &json!("Delete")));
+        assert_eq!(profile["billingProfile"]["maxPrice"].as_f64(), Some(-1.0));
+
+        tf.arm("POST", &format!("{}/simulateEviction", before.agents()[0].id), &Value::Null);
+        let plan = tf.plan();
+        assert_eq!(plan.changes(), [format!("update {POOL}")]);
+        plan.apply();
+        let after = tf.report();
+        after.assert_ready(1, 2);
+        assert!(after.vm_ids().contains(before.agents()[1].vm_id.as_str()));
+    });
+}
+
+/// Azure writes an instance id in base 36 and upper case, and Kubernetes knows the name in lower case.
+#[test]
+fn nodes_with_letters_in_their_names_boot_and_drain() {
+    Scenario::new().run(|tf| {
+        let mut stack = Stack::new(1, 47);
+        stack.apply(tf);
+        let built = tf.report();
+        built.assert_ready(1, 47);
+        let nodes = tf.attributes(POOL)["nodes"].clone();
+        for vm in built.agents() {
+            assert!(
+                nodes.as_array().unwrap().iter().any(|it| it["name"] == *vm.name && it["private_ip"] == *vm.private_ip)
+            );
+        }
+        let suffixes: Vec<_> = built.agents().iter().map(|vm| &vm.name["demo-general".len()..]).collect();
+        assert!(suffixes.iter().any(|suffix| suffix.starts_with("00001") && suffix.ends_with(char::is_alphabetic)));
+
+        stack.pool()["node_count"] = 0.into();
+        stack.apply(tf);
+        tf.report().assert_ready(1, 0);
+    });
+}

@@ -1,0 +1,58 @@
+//! Manifests and charts.
+
+use acceptance_tests::{CLUSTER, Scenario, Stack, assert_mentions};
+use serde_json::{Value, json};
+
+fn config_map(name: &str, value: &str) -> String {
+    format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{ name: {name}, namespace: default }}\ndata: {{ key: {value} }}\n"
+    )
+}
+
+#[test]
+fn manifests_and_charts_are_applied_changed_and_removed_in_place() {
+    Scenario::new().run(|tf| {
+        // No agent exists that could run the chart, and the widget's kind is unknown. Neither may hold up the apply.
+        let mut stack = Stack::new(1, 0);
+        let widget = "apiVersion: example.test/v1\nkind: Widget\nmetadata: { name: w, namespace: default }\n";
+        stack.cluster["manifests"] =
+            json!({ "two": config_map("kept", "one") + "---\n" + &config_map("dropped", "one"), "widget": widget });
+        stack.cluster["helm_charts"] = json!({ "web": { "chart": "web", "repo": "https://charts.example.test",
+            "version": "1.0.0", "namespace": "shop", "values": "replicas: 1" } });
+        assert_mentions(&stack.apply(tf).warnings(), &["not applied yet"]);
+        tf.fault("write-marker theirs");
+        let built = tf.report();
+        let chart = &built.cluster().object("HelmChart", "web").unwrap()["spec"];
+        assert_eq!((&chart["version"], &chart["targetNamespace"]), (&json!("1.0.0"), &json!("shop")));
+        assert_mentions(chart["valuesContent"].as_str().unwrap(), &["replicas"]);
+        assert_eq!(
+            built.cluster().object("ConfigMap", "dropped").unwrap()["metadata"]["labels"]["rke2-azure/set"],
+            "user"
+        );
+        // Ours must run on tainted servers, before the network works.
+        let ours =
+            built.cluster().objects.iter().filter(|it| it["kind"] == "HelmChart" && it["metadata"]["name"] != "web");
+        assert_eq!(ours.map(|chart| chart["spec"]["bootstrap"].as_bool()).collect::<Vec<_>>(), [Some(true); 2]);
+        assert!(built.cluster().objects.iter().any(|it| it["kind"] == "StorageClass"));
+
+        stack.cluster["manifests"] = json!({ "two": config_map("kept", "two") });
+        stack.cluster["helm_charts"]["web"]["version"] = "1.1.0".into();
+        let plan = stack.plan(tf);
+        assert_eq!((plan.changes(), plan.warnings()), (vec![format!("update {CLUSTER}")], String::new()));
+        plan.apply();
+        let changed = tf.report();
+        assert_eq!(changed.cluster().object("ConfigMap", "kept").unwrap()["data"]["key"], "two");
+        assert_eq!(changed.cluster().object("HelmChart", "web").unwrap()["spec"]["version"], "1.1.0");
+        assert_eq!(changed.cluster().object("ConfigMap", "dropped"), None);
+
+        (stack.cluster["manifests"], stack.cluster["helm_charts"]) = (Value::Null, Value::Null);
+        stack.cluster["addons"] = json!({ "disk_csi": false });
+        stack.apply(tf);
+        let emptied = tf.report();
+        let charts = emptied.cluster().objects.iter().filter(|it| it["kind"] == "HelmChart");
+        assert_eq!(charts.count(), 1, "only the cloud controller is left");
+        assert_eq!(emptied.cluster().object("ConfigMap", "kept"), None);
+        assert!(emptied.cluster().object("ConfigMap", "theirs").is_some());
+        assert_eq!(emptied.vm_ids(), built.vm_ids());
+    });
+}
