@@ -51,9 +51,28 @@ impl<M: Object> Draft<M> {
         T::decode(self.find(&path.into()).1).ok()
     }
 
+    /// Whether the attribute is certain to be null.
+    pub fn is_null(&self, path: impl Into<Path>) -> bool {
+        self.find(&path.into()).1.is_null()
+    }
+
     /// Whether the attribute, or any part of it, is unknown.
     pub fn is_unknown(&self, path: impl Into<Path>) -> bool {
         !self.find(&path.into()).1.is_wholly_known()
+    }
+
+    /// The attributes that hold an unknown. An object is named only if it is unknown as a whole.
+    pub fn unknowns(&self) -> Vec<Path> {
+        fn collect(ty: &Type, value: &Value, path: Path) -> Vec<Path> {
+            match value {
+                _ if value.is_wholly_known() => Vec::new(),
+                Value::Map(_) if !ty.fields().is_empty() => (ty.fields().iter())
+                    .flat_map(|field| collect(&field.ty, field.value_in(value), path.attribute(field.name)))
+                    .collect(),
+                _ => vec![path],
+            }
+        }
+        collect(&self.ty, &self.value, Path::default())
     }
 
     /// Gives an attribute a value, keeping the present spelling where that means the same. The other attributes of

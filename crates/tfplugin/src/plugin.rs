@@ -25,7 +25,7 @@ impl<P: Provider> Plugin<P> {
 
     #[must_use]
     pub fn resource<R: Resource<Client = P::Client>>(mut self) -> Self {
-        self.resources.insert(R::NAME, Box::new(AsResource::<R>(PhantomData)));
+        self.resources.insert(R::NAME, Box::new(AsResource::<R>::new()));
         self
     }
 

@@ -39,7 +39,7 @@ pub trait Attribute: PartialEq + Sized + 'static {
 /// | Flag on a field | Meaning |
 /// |---|---|
 /// | `sensitive` | Hidden in Terraform's output |
-/// | `force_new` | A change of meaning, or an unknown, replaces the resource |
+/// | `force_new` | A change of meaning replaces the resource. An unknown is taken to stay, or else the apply fails |
 /// | `stable` | Once a computed attribute is not null, an update keeps it; the others become unknown |
 /// | `flatten` | The attributes of this object appear in its parent |
 /// | `opaque` | A plain object type instead of nested attributes, for what is passed whole between resources |

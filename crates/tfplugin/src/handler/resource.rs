@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use async_trait::async_trait;
 
@@ -31,7 +33,17 @@ pub(crate) trait ResourceHandler<C>: Handler {
     ) -> Result<(Value, Option<Diagnostic>), Diagnostics>;
 }
 
-pub(crate) struct AsResource<R>(pub PhantomData<fn() -> R>);
+pub(crate) struct AsResource<R> {
+    /// Whether this process has refreshed a resource of the type, as one that applies never does.
+    refreshed: AtomicBool,
+    resource: PhantomData<fn() -> R>,
+}
+
+impl<R> AsResource<R> {
+    pub fn new() -> Self {
+        Self { refreshed: AtomicBool::new(false), resource: PhantomData }
+    }
+}
 
 impl<R: Resource> Handler for AsResource<R> {
     fn schema(&self) -> Schema {
@@ -68,6 +80,7 @@ impl<R: Resource> ResourceHandler<R::Client> for AsResource<R> {
     }
 
     async fn read(&self, context: &Context<R::Client>, state: Value) -> Result<Value, Diagnostic> {
+        self.refreshed.store(true, SeqCst);
         let found = R::read(context, decode("state", &state)?).await?;
         Ok(to_state::<R::Model>(found.encode(), &[&state]))
     }
@@ -81,7 +94,8 @@ impl<R: Resource> ResourceHandler<R::Client> for AsResource<R> {
             R::plan_destroy(context, &decode("state", &prior)?).await?;
             return Ok(Planned { state: Value::Null, replace: Vec::new() });
         }
-        let mut plan = Plan::new(accept(config, R::validate)?, prior).map_err(|error| unreadable("state", error))?;
+        let mut plan = Plan::new(accept(config, R::validate)?, prior, self.refreshed.load(SeqCst))
+            .map_err(|error| unreadable("state", error))?;
         if let Err(error) = R::plan(context, &mut plan).await {
             plan.error(error);
         }
@@ -105,6 +119,9 @@ impl<R: Resource> ResourceHandler<R::Client> for AsResource<R> {
             return Ok((Value::Null, None));
         }
         accept(config, R::validate)?;
+        if Type::of::<R::Model>().same(prior, &planned) {
+            return Ok((planned, None));
+        }
         let (before, after) = (decode("state", prior)?, decode("plan", &planned)?);
         let change = async {
             match before {

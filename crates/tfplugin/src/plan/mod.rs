@@ -1,4 +1,7 @@
 //! Planning a create or an update.
+//!
+//! Terraform plans each change again just before it applies it, when all is known, and that plan may not contradict
+//! the first. The only sign of it is that no refresh came before, which `-refresh=false` shares.
 
 mod propose;
 
@@ -24,6 +27,8 @@ pub struct Plan<M> {
     aligned: Value,
     slots: Vec<Slot>,
     forced: bool,
+    /// Whether this is certainly a first plan.
+    refreshed: bool,
     replace: Vec<Path>,
     errors: Diagnostics,
 }
@@ -35,13 +40,14 @@ pub(crate) struct Planned {
 }
 
 impl<M: Object> Plan<M> {
-    pub(crate) fn new(config: Draft<M>, stored: Value) -> Result<Self, DecodeError> {
+    pub(crate) fn new(config: Draft<M>, stored: Value, refreshed: bool) -> Result<Self, DecodeError> {
         let prior = crate::Attribute::decode(&stored)?;
         let (mut planned, mut aligned) = (config.clone(), stored.clone());
         align_keys(&config.ty, &mut aligned, &config.value);
         let slots = propose(&config.ty, &mut planned.value, &aligned);
         let (replace, errors) = Default::default();
-        let mut plan = Self { prior, planned, config, stored, aligned, slots, forced: false, replace, errors };
+        let mut plan =
+            Self { prior, planned, config, stored, aligned, slots, forced: false, refreshed, replace, errors };
         plan.settle();
         Ok(plan)
     }
@@ -77,7 +83,15 @@ impl<M: Object> Plan<M> {
     pub(crate) fn finish(mut self) -> (Planned, Diagnostics) {
         self.settle();
         let replace = self.replacements();
-        keep_unchanged(&self.config.ty, &mut self.planned.value, &self.stored);
+        // A first plan with an unknown element has had to spell the other elements as they are configured.
+        let collections_too = self.refreshed && !self.changes();
+        keep_unchanged(&self.config.ty, &mut self.planned.value, &self.stored, collections_too);
+        if let Some(path) = replace.first().filter(|_| !self.refreshed) {
+            let detail = "Its new value replaces the resource, which was left as it is. The value was not known when \
+                          the plan was made, or the plan was made with -refresh=false. Plan again, with a refresh, to \
+                          see the replacement.";
+            self.errors.push(Diagnostic::error(format!("{path} cannot change in place"), detail).at(path));
+        }
         (Planned { replace, state: self.planned.value }, self.errors)
     }
 
@@ -123,17 +137,15 @@ impl<M: Object> Plan<M> {
     }
 }
 
-/// Collects the `force_new` attributes whose meaning changes, or may.
+/// Collects the `force_new` attributes whose meaning changes. An unknown one is taken to stay, since Terraform would
+/// destroy the resource before it learns the value.
 fn find_forced(ty: &Type, planned: &Value, prior: &Value, path: &Path, found: &mut Vec<Path>) {
-    if !ty.contains(|field| field.force_new) || ty.same(planned, prior) {
+    if !ty.contains(|field| field.force_new) || *planned == Value::Unknown || ty.same(planned, prior) {
         return;
-    }
-    if *planned == Value::Unknown {
-        return found.push(path.clone());
     }
     for field in ty.fields() {
         let (planned, prior, path) = (field.value_in(planned), field.value_in(prior), path.attribute(field.name));
-        if field.force_new && !field.ty.same(planned, prior) {
+        if field.force_new && planned.is_wholly_known() && !field.ty.same(planned, prior) {
             found.push(path);
         } else if field.mode != Mode::Computed {
             // The flags inside an output speak to the resource that takes it as its input.

@@ -1,7 +1,7 @@
 //! The first draft of a plan, within Terraform's rules: a configured attribute is planned exactly as configured or
 //! exactly as it was, and only nested attributes are judged one by one.
 
-use crate::{Field, Mode, Path, Type, Value};
+use crate::{Field, Mode, Path, Shape, Type, Value};
 
 /// Fills in the defaults of nested attributes. Inside other values Terraform allows no edit, so there they appear
 /// only in decoding.
@@ -48,11 +48,12 @@ pub(super) fn propose(ty: &Type, planned: &mut Value, prior: &Value) -> Vec<Slot
     slots
 }
 
-/// Plans each attribute that means the same as before exactly as it was.
-pub(super) fn keep_unchanged(ty: &Type, planned: &mut Value, prior: &Value) {
+/// Plans each attribute that means the same as before exactly as it was: each scalar, or with `collections_too` all.
+pub(super) fn keep_unchanged(ty: &Type, planned: &mut Value, prior: &Value, collections_too: bool) {
     visit(ty, planned, prior, &Path::default(), &mut |field, _, value, prior_object| {
         let prior = prior_object.child(&field.step());
-        if field.ty.same(value, prior) {
+        let is_scalar = matches!(field.ty.shape, Shape::Bool | Shape::Number | Shape::String);
+        if (is_scalar || collections_too) && field.ty.same(value, prior) {
             value.clone_from(prior);
         }
     });

@@ -20,6 +20,7 @@ fn get_tells_null_from_unknown_and_sees_defaults() {
     assert_eq!(draft.get::<Option<String>>("id"), Some(None));
     assert_eq!(draft.get("street.lit"), Some(true));
     assert_eq!(["keys", "keys[0]", "roof.pitch"].map(|path| draft.is_unknown(path)), [true, false, false]);
+    assert_eq!(draft.unknowns(), ["keys", "plot"].map(Path::from));
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn spelled(edits: Json) -> Json {
 #[track_caller]
 fn check_apply(prior: Json, planned: Json, expected: Json, error: Option<&str>) {
     let config = house(json!({"name": "home"}));
-    let (state, found) = now(HANDLER.apply(&context(), &house(prior), house(planned), config)).unwrap();
+    let (state, found) = now(handler().apply(&context(), &house(prior), house(planned), config)).unwrap();
     assert_eq!(state, house(expected));
     assert_eq!(found.map(|error| error.summary).as_deref(), error);
 }
@@ -40,20 +40,23 @@ fn a_failed_apply_saves_what_is_true() {
 fn cross_checks_run_again_at_plan_and_apply() {
     let flat = house(json!({"name": "dunroaminlodge", "roof": {"type": "flat"}}));
     let summaries = |found: Diagnostics| found.into_iter().map(|error| error.summary).collect::<Vec<_>>();
-    assert_eq!(summaries(now(HANDLER.plan(&context(), Value::Null, flat.clone())).err().unwrap()), ["Flat roof"]);
-    assert_eq!(summaries(now(HANDLER.apply(&context(), &Value::Null, flat.clone(), flat)).unwrap_err()), ["Flat roof"]);
+    assert_eq!(summaries(now(handler().plan(&context(), Value::Null, flat.clone())).err().unwrap()), ["Flat roof"]);
+    assert_eq!(
+        summaries(now(handler().apply(&context(), &Value::Null, flat.clone(), flat)).unwrap_err()),
+        ["Flat roof"]
+    );
 }
 
 #[test]
 fn read_shows_drift_in_the_prior_spelling() {
-    let read = |edits| now(HANDLER.read(&context(), house(spelled(edits)))).unwrap();
+    let read = |edits| now(handler().read(&context(), house(spelled(edits)))).unwrap();
     assert_eq!(read(json!({})), house(spelled(json!({"rooms": {"Hall": {"height": "0.10", "area": 12}}}))));
     assert_eq!(read(json!({"name": "gone"})), Value::Null);
 }
 
 #[test]
 fn stored_states_are_brought_up_to_date() {
-    let upgrade = |version, stored: Json| HANDLER.upgrade(version, stored.to_string().as_bytes());
+    let upgrade = |version, stored: Json| handler().upgrade(version, stored.to_string().as_bytes());
     let current = house(json!({"name": "Home", "keys": [], "rooms": {}, "roof": {"pitch": 4, "type": "tile"}}));
     assert_eq!(upgrade(1, json!({"name": "Home", "roof": {"pitch": 4, "removed": 1}})).unwrap(), current);
     assert_eq!(upgrade(0, json!({"title": "Home", "roof": {"pitch": 4}})).unwrap(), current);

@@ -8,7 +8,6 @@ mod planning;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, str};
 
@@ -169,7 +168,9 @@ impl Resource for Builder {
     }
 }
 
-const HANDLER: AsResource<Builder> = AsResource(PhantomData);
+fn handler() -> AsResource<Builder> {
+    AsResource::new()
+}
 
 fn context() -> Context<()> {
     Context::new(Arc::new(()), CancellationToken::new())

@@ -21,7 +21,7 @@ fn updated(edits: Json) -> Json {
 }
 
 fn start(prior: Json, edits: Json) -> Plan<House> {
-    Plan::new(accept(house(with(config(), edits)), |_, _| {}).unwrap(), house(prior)).unwrap()
+    Plan::new(accept(house(with(config(), edits)), |_, _| {}).unwrap(), house(prior), true).unwrap()
 }
 
 #[track_caller]
@@ -81,13 +81,13 @@ fn a_stable_output_that_is_null_can_still_be_filled() {
 }
 
 #[test]
-fn force_new_follows_meaning_and_unknowns() {
+fn force_new_follows_meaning_and_spares_unknowns() {
     for (edits, expected) in [
         (json!({"name": "other"}), vec!["name"]),
-        (json!({"name": "?", "plot": "p2"}), vec!["name", "plot"]),
+        (json!({"name": "?", "plot": "p2"}), vec!["plot"]),
         (json!({"street": {"town": "York"}}), vec!["street.town"]),
         (json!({"street": {"town": "ELY", "lit": "?"}}), vec![]),
-        (json!({"street": "?"}), vec!["street"]),
+        (json!({"street": "?"}), vec![]),
         (json!({"street": null}), vec!["street.town"]),
         (json!({"rooms": {"Hall": {"floor": 1}}}), vec![r#"rooms["Hall"].floor"#]),
         (json!({"rooms": {"HALL": {"floor": 0, "height": 3}}}), vec![]),
@@ -96,6 +96,18 @@ fn force_new_follows_meaning_and_unknowns() {
         let replace = start(prior(), edits.clone()).finish().0.replace;
         assert_eq!(replace.iter().map(Path::to_string).collect::<Vec<_>>(), expected, "{edits}");
     }
+}
+
+#[test]
+fn the_plan_before_an_apply_agrees_with_the_first() {
+    let again = |edits| {
+        Plan::<House>::new(accept(house(with(config(), edits)), |_, _| {}).unwrap(), house(prior()), false).unwrap()
+    };
+    check(start(prior(), json!({"keys": ["A", "?"]})), updated(json!({"keys": ["A", "?"]})), &[]);
+    check(again(json!({"name": "HOME", "keys": ["A", "b"]})), with(prior(), json!({"keys": ["A", "b"]})), &[]);
+
+    let errors = again(json!({"name": "other"})).finish().1;
+    assert_eq!(errors.into_iter().map(|error| error.summary).collect::<Vec<_>>(), ["name cannot change in place"]);
 }
 
 #[test]

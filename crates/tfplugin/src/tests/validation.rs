@@ -3,7 +3,7 @@ use crate::handler::Handler;
 
 #[track_caller]
 fn check(edits: Json, expected: &[&str]) {
-    let found = HANDLER.validate(house(with(json!({"name": "home"}), edits))).into_iter();
+    let found = handler().validate(house(with(json!({"name": "home"}), edits))).into_iter();
     let found: Vec<_> = found.map(|d| format!("{:?} {}: {}", d.severity, d.path.unwrap(), d.detail)).collect();
     assert_eq!(found, expected);
 }
