@@ -15,6 +15,7 @@ mod ledger;
 mod managed;
 mod node_set;
 pub mod pool;
+pub mod preflight;
 mod run;
 mod servers;
 mod statestore;

@@ -4,9 +4,10 @@ use tfplugin::{Attribute, Diagnostics, Draft, Plan};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::disruption;
-use super::resource::{Planner, plan_image};
+use super::resource::{Planner, plan_image, refuse};
+use super::{Client, disruption};
 use crate::engine::cluster::{Outlook, outlook};
+use crate::engine::preflight::Wish;
 use crate::engine::{Managed, Run};
 use crate::error::Result;
 use crate::node::secrets::agent_token_name;
@@ -16,39 +17,64 @@ use crate::spec::{Cluster, ClusterName, NodeSettings, OutboundType, SnapshotRest
 const EXPIRY_NOTICE_DAYS: i64 = 60;
 
 impl Planner for Cluster {
+    const LASTING: &'static [&'static str] = &["name", "statestore_id", "subnet_id", "resource_group_name"];
+
     fn check(config: &Draft<Self>, found: &mut Diagnostics) {
         Self::validate(config, found);
     }
 
-    async fn plan(run: &Run<'_>, online: bool, plan: &mut Plan<Self>) -> Result<()> {
+    async fn plan(client: &Client, run: &Run<'_>, plan: &mut Plan<Self>) -> Result<()> {
         let prior = plan.prior.clone();
         plan_image(plan, &"control_plane".into(), prior.as_ref().map(|prior| &prior.control_plane));
-        prior.iter().for_each(|prior| warn_of_expiry(run, prior));
+        if let Some(prior) = &prior {
+            warn_of_expiry(run, prior);
+            if client.ending().contains(&prior.statestore_id) {
+                plan.require_replace("statestore_id");
+            }
+        }
         if !plan.changes() || plan.replaces() {
             return Ok(());
         }
-        plan_cluster_data(&mut plan.planned);
-        let Some(prior) = prior else {
-            let restore = plan.planned.get::<SnapshotRestore>("etcd_snapshot_restore");
-            restore.iter().for_each(|restore| warn_of_restore(run, &restore.name, false));
+        plan_cluster_data(&mut plan.planned, prior.as_ref().is_some_and(Self::is_finished));
+        match &prior {
+            Some(_) => disruption::of_unknowns(run, &plan.config, disruption::concerns_servers),
+            None => (plan.planned.get::<SnapshotRestore>("etcd_snapshot_restore").iter())
+                .for_each(|restore| warn_of_restore(run, &restore.name, false)),
+        }
+        // Only the apply can tell whether these stay, and it may not contradict the plan.
+        let may_restore = plan.planned.is_unknown("etcd_snapshot_restore")
+            || (client.online().is_none() && !plan.planned.is_null("etcd_snapshot_restore"));
+        if may_restore {
+            KEYS.into_iter().for_each(|path| plan.planned.set_unknown(path));
+        }
+        if client.online().is_none() {
             return Ok(());
-        };
-        match plan.planned.known().filter(|_| online) {
-            Some(planned) => {
-                let outlook = outlook(run.engine, &prior, &planned).await?;
-                plan_identity(&mut plan.planned, &outlook);
-                outlook.restore.iter().for_each(|snapshot| warn_of_restore(run, snapshot, true));
-                disruption::of_servers(run, &prior, &planned, outlook.forecast);
-            }
-            None => {
-                // Only the apply can tell whether these stay, and it may not contradict the plan.
-                if plan.planned.get("etcd_snapshot_restore").as_ref() != Some(&prior.etcd_snapshot_restore) {
-                    KEYS.into_iter().for_each(|path| plan.planned.set_unknown(path));
-                }
-                disruption::unknown(run, &prior.name);
-            }
+        }
+
+        let was = prior.as_ref().map(|prior| Wish::of_servers(&prior.into()));
+        let checks = client.preflight.begin(run, Wish::of_servers(&plan.planned), was);
+        let update = prior.as_ref().filter(|_| !may_restore).and_then(|prior| Some((prior, assume(plan, prior)?)));
+        let (misfits, outlook) = futures::join!(checks.fit(), async {
+            let (prior, planned) = update.as_ref()?;
+            Some(outlook(run.engine, prior, planned).await)
+        });
+        if refuse(plan, misfits) {
+            return Ok(());
+        }
+        let outlook = outlook.transpose()?.unwrap_or_default();
+        let (shortages, vcpus) = checks.room(&outlook.forecast).await;
+        refuse(plan, shortages);
+        if let Some((prior, planned)) = update {
+            plan_identity(&mut plan.planned, &outlook);
+            outlook.restore.iter().for_each(|snapshot| warn_of_restore(run, snapshot, true));
+            disruption::of_servers(run, prior, &planned, outlook.forecast, vcpus);
         }
         Ok(())
+    }
+
+    fn announce_end(&self, client: &Client) {
+        client.ending().extend(self.id.known().map(|id| (**id).clone()));
+        client.preflight.release(&Wish::of_servers(&self.into()));
     }
 
     fn plan_end(&self, run: &Run<'_>) -> Result<()> {
@@ -69,8 +95,15 @@ const KEYS: [&str; 4] = [
     "cluster_data.ssh_public_key",
 ];
 
+/// The planned cluster, if what is unknown turns out to be as it was.
+fn assume(plan: &Plan<Cluster>, prior: &Cluster) -> Option<Cluster> {
+    let mut assumed = plan.planned.assuming(prior)?;
+    assumed.control_plane.image_version = plan.planned.get::<String>("control_plane.image_version").into();
+    Some(assumed)
+}
+
 /// Carries the settings that pools follow into `cluster_data`, so that the same plan shows what happens to them.
-fn plan_cluster_data(planned: &mut Draft<Cluster>) {
+fn plan_cluster_data(planned: &mut Draft<Cluster>, is_built: bool) {
     fn put<T: Attribute>(planned: &mut Draft<Cluster>, field: &str, value: Option<T>) {
         let path = tfplugin::Path::from("cluster_data").attribute(field);
         match value {
@@ -78,8 +111,10 @@ fn plan_cluster_data(planned: &mut Draft<Cluster>) {
             None => planned.set_unknown(path),
         }
     }
-    put(planned, "name", planned.get::<ClusterName>("name"));
-    put(planned, "subnet_id", planned.get::<SubnetId>("subnet_id"));
+    if !is_built {
+        put(planned, "name", planned.get::<ClusterName>("name"));
+        put(planned, "subnet_id", planned.get::<SubnetId>("subnet_id"));
+    }
     put(planned, "rke2_version", planned.get::<Version>("rke2_version"));
     put(planned, "autoscaler", planned.get::<bool>("addons.cluster_autoscaler"));
     put(planned, "outbound_type", planned.get::<OutboundType>("network_profile.outbound_type"));

@@ -2,6 +2,7 @@
 
 use lifecycle::forecast::Forecast;
 use serde_json::Value;
+use tfplugin::{Draft, Object};
 
 use crate::engine::Run;
 use crate::spec::{Cluster, Machine, NodePool, Version};
@@ -10,20 +11,24 @@ use crate::spec::{Cluster, Machine, NodePool, Version};
 const QUIET: [&str; 6] =
     ["node_count", "node_labels", "node_taints", "zone_balance", "single_placement_group", "image_version"];
 
+/// A pool's own settings that no agent is built from.
+const QUIET_IN_POOLS: [&str; 7] =
+    ["name", "tags", "timeouts", "upgrade_settings", "auto_scaling_enabled", "min_count", "max_count"];
+
 /// The cluster's own settings that its servers are built from.
 const OF_SERVERS: [&str; 8] =
     ["tls_san", "etcd", "cis_profile", "selinux", "airgap", "registries", "trusted_ca_pem", "http_proxy_config"];
 
-pub fn of_servers(run: &Run<'_>, prior: &Cluster, planned: &Cluster, forecast: Forecast) {
+pub fn of_servers(run: &Run<'_>, prior: &Cluster, planned: &Cluster, forecast: Forecast, vcpus: Option<usize>) {
     let mut causes = causes((prior.rke2_version, &prior.control_plane), (planned.rke2_version, &planned.control_plane));
     let (old, new) = (tfplugin::to_json(prior), tfplugin::to_json(planned));
     causes.extend(OF_SERVERS.into_iter().filter(|name| old[name] != new[name]).map(str::to_owned));
     let detail = "A snapshot of etcd is stored first. A new server must be Ready and a voter before an old one is \
                   drained, taken out of etcd and deleted.";
-    warn(run, &format!("cluster {}", planned.name), "server", &causes, forecast, detail);
+    warn(run, &format!("cluster {}", planned.name), "server", &causes, (forecast, vcpus), detail);
 }
 
-pub fn of_agents(run: &Run<'_>, prior: &NodePool, planned: &NodePool, forecast: Forecast) {
+pub fn of_agents(run: &Run<'_>, prior: &NodePool, planned: &NodePool, forecast: Forecast, vcpus: Option<usize>) {
     let mut causes = causes((prior.version(), &prior.machine), (planned.version(), &planned.machine));
     let others = [
         ("auto_repair_enabled", prior.auto_repair_enabled != planned.auto_repair_enabled),
@@ -35,13 +40,34 @@ pub fn of_agents(run: &Run<'_>, prior: &NodePool, planned: &NodePool, forecast: 
          and undrainable_node_behavior is \"{}\".",
         planned.upgrade_settings.drain_timeout_in_minutes, planned.upgrade_settings.undrainable_node_behavior
     );
-    warn(run, &format!("pool {}", planned.name), "agent", &causes, forecast, &detail);
+    warn(run, &format!("pool {}", planned.name), "agent", &causes, (forecast, vcpus), &detail);
 }
 
-pub fn unknown(run: &Run<'_>, name: &str) {
-    let detail = "Some of its settings are known only after apply. If they turn out to differ, nodes are replaced as \
-                  in any upgrade.";
-    run.warn(format!("This apply may replace nodes of {name}"), detail);
+/// Warns of the unknown settings that nodes are built from, as `concerns` tells by their path.
+pub fn of_unknowns<M: Object>(run: &Run<'_>, config: &Draft<M>, concerns: fn(&[&str]) -> bool) {
+    let unknown = config.unknowns().into_iter().map(|path| path.to_string());
+    let unknown: Vec<_> = unknown.filter(|path| concerns(&Vec::from_iter(path.split('.')))).collect();
+    if !unknown.is_empty() {
+        let detail = format!(
+            "Only the apply will know {}. If that turns out to differ, nodes are replaced as in any upgrade.",
+            unknown.join(", ")
+        );
+        run.warn("This apply may replace nodes", detail);
+    }
+}
+
+pub fn concerns_servers(path: &[&str]) -> bool {
+    match path {
+        ["control_plane", name, ..] => !QUIET.contains(name),
+        [name, ..] => {
+            OF_SERVERS.contains(name) || ["control_plane", "rke2_version", "etcd_snapshot_restore"].contains(name)
+        }
+        [] => false,
+    }
+}
+
+pub fn concerns_agents(path: &[&str]) -> bool {
+    path.first().is_some_and(|name| !QUIET.contains(name) && !QUIET_IN_POOLS.contains(name))
 }
 
 /// The changes that make nodes outdated.
@@ -57,8 +83,9 @@ fn causes((old_version, old): (Version, &Machine), (new_version, new): (Version,
     version.into_iter().chain(changed.map(describe)).collect()
 }
 
-fn warn(run: &Run<'_>, subject: &str, noun: &str, causes: &[String], forecast: Forecast, detail: &str) {
-    let Forecast { replaced, added, removed, started, batch, spare } = forecast;
+/// `work` is the forecast, with the vCPUs of one node if they are known.
+fn warn(run: &Run<'_>, subject: &str, noun: &str, causes: &[String], work: (Forecast, Option<usize>), detail: &str) {
+    let (Forecast { replaced, added, removed, started, batch, spare }, vcpus) = work;
     if replaced + removed + started == 0 {
         return;
     }
@@ -68,12 +95,16 @@ fn warn(run: &Run<'_>, subject: &str, noun: &str, causes: &[String], forecast: F
         0 | 1 => " one at a time".to_owned(),
         batch => format!(" {batch} at a time"),
     };
+    let room = match vcpus {
+        Some(vcpus) => format!("needs {} spare vCPUs", spare * vcpus),
+        None => format!("needs room for {} more", count(spare)),
+    };
     let effects = [
         (started, format!("starts {}", count(started))),
         (replaced, format!("replaces {}{pace}", count(replaced))),
         (added, format!("adds {}", count(added))),
         (removed, format!("drains and removes {}", count(removed))),
-        (spare.min(replaced), format!("needs room for {} more", count(spare))),
+        (spare.min(replaced), room),
     ];
     let effects: Vec<_> = effects.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect();
     let cause = if causes.is_empty() || replaced == 0 { String::new() } else { format!("{}: ", causes.join(", ")) };

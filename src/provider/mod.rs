@@ -13,10 +13,15 @@ mod settings;
 mod snapshots;
 mod statestore;
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use azure::ResourceId;
 use tfplugin::{Context, Diagnostic, Plugin};
 
 use self::resource::AsResource;
 pub use self::settings::Rke2;
+use crate::engine::preflight::Preflight;
 use crate::engine::{Engine, Run};
 use crate::error::{Error, Result};
 use crate::spec::{Cluster, NodePool, Statestore};
@@ -39,9 +44,16 @@ pub struct Client {
     engine: Engine,
     login_is_known: bool,
     tags_are_known: bool,
+    preflight: Preflight,
+    /// The ids of what this plan destroys or replaces. Terraform plans those before what refers to them.
+    ending: Mutex<BTreeSet<ResourceId>>,
 }
 
 impl Client {
+    fn ending(&self) -> MutexGuard<'_, BTreeSet<ResourceId>> {
+        self.ending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The engine, if Azure can be asked.
     fn online(&self) -> Option<&Engine> {
         self.login_is_known.then_some(&self.engine)

@@ -1,58 +1,81 @@
 //! Plans `rke2_nodepool`.
 
+use lifecycle::forecast::Forecast;
 use tfplugin::{Diagnostics, Draft, Path, Plan};
 
-use super::disruption;
-use super::resource::{Planner, plan_image};
+use super::resource::{Planner, plan_image, refuse};
+use super::{Client, disruption};
+use crate::engine::preflight::Wish;
 use crate::engine::{Managed, Run, pool};
 use crate::error::{Error, Result};
 use crate::spec::{ClusterId, NodePool, Version};
 
-/// What a scale set may keep for life. If one of these is unknown, the pool may have to be replaced, and Terraform
-/// does not let an apply find that out.
-const LASTING: [&str; 10] = [
-    "zones",
-    "zone_balance",
-    "os_disk_storage_account_type",
-    "admin_username",
-    "plan",
-    "spot_max_price",
-    "subnet_id",
-    "single_placement_group",
-    "trusted_launch_enabled",
-    "source_image_reference.publisher",
-];
-
 impl Planner for NodePool {
+    const LASTING: &'static [&'static str] = &[
+        "name",
+        "cluster_data.incarnation",
+        "subnet_id",
+        "priority",
+        "eviction_policy",
+        "spot_max_price",
+        "zones",
+        "zone_balance",
+        "single_placement_group",
+        "os_disk_storage_account_type",
+        "trusted_launch_enabled",
+        "admin_username",
+        "plan",
+        "source_image_reference.publisher",
+    ];
+
     fn check(config: &Draft<Self>, found: &mut Diagnostics) {
         Self::validate(config, found);
     }
 
-    async fn plan(run: &Run<'_>, online: bool, plan: &mut Plan<Self>) -> Result<()> {
+    async fn plan(client: &Client, run: &Run<'_>, plan: &mut Plan<Self>) -> Result<()> {
         let prior = plan.prior.clone();
         plan_image(plan, &Path::default(), prior.as_ref().map(|prior| &prior.machine));
         if !plan.changes() {
             return Ok(());
         }
         check_skew(&plan.planned)?;
-        let Some(prior) = prior else { return Ok(()) };
-        let (data, planned) = (&prior.cluster_data, plan.planned.known());
-        if plan.planned.get::<String>("cluster_data.incarnation").as_ref() != Some(&data.incarnation)
-            || plan.planned.get::<ClusterId>("cluster_data.id").as_ref() != Some(&data.id)
-        {
-            plan.require_replace("cluster_data");
+        let update = prior.as_ref().and_then(|prior| Some((prior, assume(plan, prior)?)));
+        if let Some((prior, planned)) = &update {
+            if has_new_cluster(client, &plan.planned, &prior.cluster_data.id) {
+                plan.require_replace("cluster_data");
+            }
+            pool::lasting_changes(prior, planned).into_iter().for_each(|path| plan.require_replace(path));
         }
-        let lasting = match &planned {
-            Some(planned) => pool::lasting_changes(&prior, planned),
-            None => lasting_changes_so_far(&prior, &plan.planned),
-        };
-        lasting.into_iter().for_each(|path| plan.require_replace(path));
-        match planned.filter(|_| online) {
-            _ if plan.replaces() => {}
-            Some(planned) => disruption::of_agents(run, &prior, &planned, pool::forecast(run.engine, &planned).await?),
-            None => disruption::unknown(run, &prior.name),
+        if plan.replaces() {
+            return Ok(());
         }
+        if prior.is_some() {
+            disruption::of_unknowns(run, &plan.config, disruption::concerns_agents);
+        }
+        if client.online().is_none() {
+            return Ok(());
+        }
+
+        let was = prior.as_ref().map(|prior| Wish::of_agents(&prior.into()));
+        let checks = client.preflight.begin(run, Wish::of_agents(&plan.planned), was);
+        let (misfits, forecast) = futures::join!(checks.fit(), async {
+            match &update {
+                Some((_, planned)) => pool::forecast(run.engine, planned).await,
+                None => Ok(Forecast::default()),
+            }
+        });
+        if refuse(plan, misfits) {
+            return Ok(());
+        }
+        let forecast = forecast?;
+        let (shortages, vcpus) = checks.room(&forecast).await;
+        refuse(plan, shortages);
+        update.iter().for_each(|(prior, planned)| disruption::of_agents(run, prior, planned, forecast, vcpus));
         Ok(())
+    }
+
+    fn announce_end(&self, client: &Client) {
+        client.preflight.release(&Wish::of_agents(&self.into()));
     }
 
     fn plan_end(&self, run: &Run<'_>) -> Result<()> {
@@ -75,9 +98,19 @@ fn check_skew(planned: &Draft<NodePool>) -> Result<()> {
         .map_err(|skew| Error::attribute("rke2_version", "The agents cannot run this version", skew))
 }
 
-/// The lasting changes of a plan that has unknowns: those among what is known, and each unknown one of [`LASTING`].
-fn lasting_changes_so_far(prior: &NodePool, planned: &Draft<NodePool>) -> Vec<&'static str> {
-    let unknown = LASTING.into_iter().filter(|path| planned.is_unknown(*path));
-    let known = planned.assuming(prior).map(|assumed| pool::lasting_changes(prior, &assumed));
-    unknown.chain(known.into_iter().flatten()).collect()
+/// The planned pool, if what is unknown turns out to be as it was.
+fn assume(plan: &Plan<NodePool>, prior: &NodePool) -> Option<NodePool> {
+    let mut assumed = plan.planned.assuming(prior)?;
+    assumed.machine.image_version = plan.planned.get::<String>("image_version").into();
+    Some(assumed)
+}
+
+/// Whether `cluster_data` certainly describes another cluster than `old`.
+fn has_new_cluster(client: &Client, planned: &Draft<NodePool>, old: &ClusterId) -> bool {
+    match planned.get::<ClusterId>("cluster_data.id") {
+        Some(id) => id != *old,
+        // Only a cluster that is still to be created gives out a part of its data. All of it is unknown as well when
+        // it comes from a data source or another resource, whether or not anything changes.
+        None => !planned.unknowns().contains(&"cluster_data".into()) || client.ending().contains(old),
+    }
 }

@@ -11,16 +11,19 @@ use crate::infra::image;
 use crate::spec::{MAX_TAGS, Machine, Tags};
 
 pub trait Planner: Managed {
+    /// The attributes of which a change may replace the resource.
+    const LASTING: &'static [&'static str];
+
     fn check(config: &Draft<Self>, found: &mut Diagnostics);
 
-    /// Fills in what can be known, warns of what will happen, and refuses what must not. With `online`, Azure can be
-    /// read.
-    fn plan(run: &Run<'_>, online: bool, plan: &mut Plan<Self>) -> impl Future<Output = Result<()>> + Send;
+    /// Fills in what can be known, warns of what will happen, and refuses what must not.
+    fn plan(client: &Client, run: &Run<'_>, plan: &mut Plan<Self>) -> impl Future<Output = Result<()>> + Send;
 
     /// Warns of, or refuses, the end of this resource, by a destroy or a replacement.
-    fn plan_end(&self, _run: &Run<'_>) -> Result<()> {
-        Ok(())
-    }
+    fn plan_end(&self, run: &Run<'_>) -> Result<()>;
+
+    /// Tells the rest of this plan or apply that the resource ends.
+    fn announce_end(&self, client: &Client);
 }
 
 pub struct AsResource<M>(PhantomData<M>);
@@ -51,8 +54,16 @@ impl<M: Planner> Resource for AsResource<M> {
                 // A missing login should show now, and not half-way through an apply.
                 engine.azure.caller().await?;
             }
-            M::plan(&run, client.login_is_known, plan).await?;
-            plan.prior.as_ref().filter(|_| plan.replaces()).map_or(Ok(()), |prior| prior.plan_end(&run))
+            M::plan(client, &run, plan).await?;
+            match &plan.prior {
+                Some(prior) if plan.replaces() => {
+                    prior.announce_end(client);
+                    return prior.plan_end(&run);
+                }
+                Some(_) => warn_of_assumptions(&run, &plan.config),
+                None => {}
+            }
+            Ok(())
         });
         let planned = planned.await;
         relay(context, &run);
@@ -61,6 +72,7 @@ impl<M: Planner> Resource for AsResource<M> {
 
     async fn plan_destroy(context: &Context<Client>, prior: &M) -> Result<(), Diagnostic> {
         let run = Run::new(&context.client.engine);
+        prior.announce_end(&context.client);
         let planned = prior.plan_end(&run);
         relay(context, &run);
         Ok(planned?)
@@ -81,6 +93,7 @@ impl<M: Planner> Resource for AsResource<M> {
 
     async fn delete(context: &Context<Client>, state: M) -> Result<(), Diagnostic> {
         let run = Run::new(context.client.engine()?);
+        state.announce_end(&context.client);
         let deleted = engine::destroy(&run, &state, context.cancel.cancelled()).await;
         relay(context, &run);
         Ok(deleted?)
@@ -103,6 +116,27 @@ async fn change<M: Managed>(context: &Context<Client>, prior: Option<&M>, planne
         }
         Failure { state: failure.state, error }
     })
+}
+
+fn warn_of_assumptions<M: Planner>(run: &Run<'_>, config: &Draft<M>) {
+    let unknown: Vec<_> = M::LASTING.iter().copied().filter(|path| config.is_unknown(*path)).collect();
+    if !unknown.is_empty() {
+        run.warn(
+            format!("This plan assumes no change to {}", unknown.join(", ")),
+            format!(
+                "That is known only after apply. If it turns out to need a new {}, the apply stops before it touches \
+                 this one, and the next plan shows the replacement. To replace it now, plan with -replace.",
+                M::NAME
+            ),
+        );
+    }
+}
+
+/// Refuses the plan for each of `errors`. Returns whether there were any.
+pub fn refuse<M: Managed>(plan: &mut Plan<M>, errors: Vec<Error>) -> bool {
+    let any = !errors.is_empty();
+    errors.into_iter().for_each(|error| plan.error(error.into()));
+    any
 }
 
 fn plan_tags<M: Managed>(client: &Client, plan: &mut Plan<M>) -> Result<()> {

@@ -60,7 +60,7 @@ impl Rules<'_, Cluster> {
 
     fn access(&mut self) {
         let ranges = "authorized_ip_ranges";
-        if self.is("private_cluster_enabled", false) && self.is_null::<BTreeSet<Cidr>>(ranges) {
+        if self.is("private_cluster_enabled", false) && self.draft.is_null(ranges) {
             let detail = "A public API needs authorized_ip_ranges: your own addresses, [\"0.0.0.0/0\"] to open it to \
                           all, or [] to close it.";
             self.refuse("private_cluster_enabled", detail);
@@ -147,7 +147,7 @@ impl Rules<'_, Cluster> {
     fn identity(&mut self) {
         let (server, agent) = ("identity.server_identity_id", "identity.agent_identity_id");
         for path in [server, agent] {
-            if self.is("identity.create_role_assignments", false) && self.is_null::<IdentityId>(path) {
+            if self.is("identity.create_role_assignments", false) && self.draft.is_null(path) {
                 let detail = format!("An identity that the provider makes would have no role. Set {path}.");
                 self.refuse("identity.create_role_assignments", detail);
             }

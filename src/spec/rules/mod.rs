@@ -25,11 +25,6 @@ impl<M: Object> Rules<'_, M> {
         self.get(path) == Some(value)
     }
 
-    /// Whether the attribute is certain to be null. An unknown or invalid one is not.
-    fn is_null<T: Attribute>(&self, path: impl Into<Path>) -> bool {
-        self.is::<Option<T>>(path, None)
-    }
-
     fn refuse(&mut self, path: impl Into<Path>, detail: impl Display) {
         let path = path.into();
         self.found.push(Diagnostic::error(format!("Invalid value for {path}"), detail).at(path));

@@ -28,7 +28,7 @@ impl Rules<'_, NodePool> {
             }
         }
         for bound in ["min_count", "max_count"] {
-            if self.is("auto_scaling_enabled", true) && self.is_null::<u32>(bound) {
+            if self.is("auto_scaling_enabled", true) && self.draft.is_null(bound) {
                 self.refuse("auto_scaling_enabled", format!("The autoscaler needs {bound}."));
             }
             if self.is("auto_scaling_enabled", false) && self.get::<u32>(bound).is_some() {

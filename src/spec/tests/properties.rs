@@ -46,16 +46,34 @@ fn names_and_ids() {
     check::<AdminUsername>("rke2");
     check::<ObjectId>("0b1f6471-1bf0-4dda-aec3-111122223333");
     check::<SnapshotName>("3f9c0a1b7d2e/20260131T120000Z-a");
-    check::<Cni>("canal");
     check::<Version>("v1.35.7+rke2r1");
     check::<MaxSurge>("25%");
     check::<SubnetId>(&subnet());
+    check::<VaultId>(&id("KeyVault/vaults/v"));
+    check::<IdentityId>(&id("ManagedIdentity/userAssignedIdentities/i"));
+    check::<ScaleSetId>(&id("Compute/virtualMachineScaleSets/s"));
+    check::<DnsZoneId>(&id("Network/privateDnsZones/a.test"));
+    check::<DiskEncryptionSetId>(&id("Compute/diskEncryptionSets/d"));
+    check::<Subject>("system:masters");
     check::<ClusterId>(&id("Network/loadBalancers/demo-api"));
     check::<ImageId>("/sharedGalleries/g/images/i/versions/1.0.0");
     check::<SecretId>("https://v.test/secrets/a/1");
     check::<SecretId>(&id("KeyVault/vaults/v/secrets/a"));
     check::<TagName>("Cost Center");
     check::<TagValue>("a b");
+}
+
+#[test]
+fn fixed_words() {
+    check::<Cni>("canal");
+    check::<OutboundType>("loadBalancer");
+    check::<DiskType>("Premium_LRS");
+    check::<Caching>("None");
+    check::<Replication>("LRS");
+    check::<Priority>("Spot");
+    check::<EvictionPolicy>("Delete");
+    check::<UndrainableNodeBehavior>("fail");
+    check::<Role>("agent");
 }
 
 #[test]

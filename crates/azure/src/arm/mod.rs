@@ -6,6 +6,8 @@ mod operation;
 use std::collections::BTreeSet;
 
 use azure_core::http::{Method, Request};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
@@ -60,21 +62,34 @@ impl Call {
         }
     }
 
+    /// Like [`Self::get`], keeping only what `T` has. That takes far less memory for a large resource.
+    pub async fn get_as<T: DeserializeOwned>(self) -> Result<Option<T>> {
+        match self.read(self.url().await?, Repeat::Freely).await {
+            Ok(reply) => reply.json().map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The items of every page. A missing parent is an error that [`Error::is_not_found`].
     pub async fn list(self) -> Result<Vec<Value>> {
+        self.list_as().await
+    }
+
+    /// Like [`Self::list`], keeping only what `T` has of each item.
+    pub async fn list_as<T: DeserializeOwned>(self) -> Result<Vec<T>> {
         let mut url = self.url().await?;
         let mut items = Vec::new();
         let mut visited = BTreeSet::new();
         while visited.insert(url.clone()) {
             let reply = self.read(url.clone(), Repeat::Freely).await?;
-            let mut page: Value = reply.json()?;
-            let next = page["nextLink"].as_str().filter(|link| !link.is_empty()).map(str::to_owned);
             // Lists of images are bare arrays.
-            let Value::Array(values) = page.get_mut("value").map(Value::take).unwrap_or(page) else {
-                return Err(reply.unexpected("the reply is not a list"));
+            let page = match reply.body().starts_with(b"[") {
+                true => Page { value: reply.json()?, next_link: None },
+                false => reply.json()?,
             };
-            items.extend(values);
-            let Some(next) = next else { return Ok(items) };
+            items.extend(page.value);
+            let Some(next) = page.next_link.filter(|link| !link.is_empty()) else { return Ok(items) };
             url = address::link(&reply.subject, &url, &next)?;
         }
         Err(Error::invalid(self.subject(Method::Get), "the pages of the list run in a circle"))
@@ -156,6 +171,13 @@ impl Call {
     fn subject(&self, method: Method) -> String {
         format!("{method} {}", self.path)
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<T> {
+    value: Vec<T>,
+    next_link: Option<String>,
 }
 
 fn object(reply: &Reply) -> Result<Value> {
