@@ -10,6 +10,7 @@
 #   nodes          etcd, Kubernetes, helm and bubblewrap, for the sandbox's real nodes (Linux only)
 #   all            every group above that this system can run
 #   cloud-init     Debian trixie's cloud-init, from the system's Debian mirror or the one in DEBIAN_MIRROR
+#   new-etcd       Debian trixie's etcd 3.5, from the same, in place of the 3.4 of the group nodes
 #
 # TOOLS_DIR moves .tools. A machine with none of micromamba, mamba and conda gets micromamba's own release:
 # MICROMAMBA_RELEASES_URL names a mirror of those, and MICROMAMBA_SHA256 the checksum of a build other than ours.
@@ -111,16 +112,17 @@ provider() {
   done
 }
 
-# Unpacks trixie's package with apt's lists in a folder of their own, so that the system's stay as they are. An older
-# cloud-init accepts a misspelt key.
-unpack_cloud_init() {
-  local mirror scratch=$tools/apt keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-  command -v apt-get >/dev/null || fail "the group cloud-init needs apt-get."
-  [ -f "$keyring" ] || fail "the group cloud-init needs the package debian-archive-keyring."
+# unpack_trixie PACKAGE...
+# Unpacks trixie's packages into $prefix/debian, with apt's lists in a folder of their own, so that the system's stay as
+# they are.
+unpack_trixie() {
+  local packages=("$@") archive mirror scratch=$tools/apt keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  command -v apt-get >/dev/null || fail "installing $* needs apt-get."
+  [ -f "$keyring" ] || fail "installing $* needs the package debian-archive-keyring."
   mirror=${DEBIAN_MIRROR:-$(apt-get update --print-uris |
     sed -n "s#^'\(.*/debian\|mirror+file:.*/debian.list\)/dists/.*#\1#p" | sed -n 1p)}
   [ -n "$mirror" ] || fail "this system has no Debian mirror. Put the URL of one in DEBIAN_MIRROR."
-  echo "Installing cloud-init" >&2
+  echo "Installing $*" >&2
   rm -rf "$scratch"
   mkdir -p "$scratch/lists/partial"
   echo "deb [signed-by=$keyring] $mirror trixie main" >"$scratch/sources.list"
@@ -129,8 +131,9 @@ unpack_cloud_init() {
     -o Acquire::Languages=none -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false \
     -o APT::Sandbox::User="$(id -un)"
   apt-get "$@" update
-  (cd "$scratch" && apt-get "$@" download cloud-init)
-  dpkg-deb --extract "$scratch"/cloud-init_*.deb "$scratch/files"
+  (cd "$scratch" && apt-get "$@" download "${packages[@]}")
+  for archive in "$scratch"/*.deb; do dpkg-deb --extract "$archive" "$scratch/files"; done
+  mkdir -p "$prefix"
   mv "$scratch/files" "$prefix/debian"
   rm -rf "$scratch"
 }
@@ -163,11 +166,20 @@ install_group() {
       [ "$os" = linux ] || fail "the group nodes needs Linux."
       environment nodes etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 \
         bubblewrap=0.11.1
-      expose etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl helm bwrap
+      expose kube-apiserver kube-controller-manager kube-scheduler kubectl helm bwrap
+      [ -e "$tools/bin/etcdutl" ] || expose etcd etcdctl
+      ;;
+    new-etcd)
+      prefix=$tools/envs/new-etcd
+      [ -d "$prefix/debian" ] || unpack_trixie etcd-server etcd-client
+      "$prefix/debian/usr/bin/etcd" --version >/dev/null || fail "trixie's etcd does not run on this system."
+      prefix=$prefix/debian/usr
+      expose etcd etcdctl etcdutl
       ;;
     cloud-init)
       environment cloud-init python=3.12 pyyaml jsonschema jinja2 jsonpatch requests configobj
-      [ -d "$prefix/debian" ] || unpack_cloud_init
+      # An older cloud-init accepts a misspelt key.
+      [ -d "$prefix/debian" ] || unpack_trixie cloud-init
       printf '#!/usr/bin/env bash\nPYTHONPATH=%q exec %q %q "$@"\n' "$prefix/debian/usr/lib/python3/dist-packages" \
         "$prefix/bin/python" "$prefix/debian/usr/bin/cloud-init" >"$tools/bin/cloud-init"
       chmod +x "$tools/bin/cloud-init"
@@ -180,7 +192,7 @@ install_group() {
   esac
 }
 
-usage="Name one or more of: terraform, old-terraform, providers, lint, nodes, all, cloud-init."
+usage="Name one or more of: terraform, old-terraform, providers, lint, nodes, all, cloud-init, new-etcd."
 [ $# -gt 0 ] || fail "$usage"
 mkdir -p "$tools/bin"
 tools=$(cd "$tools" && pwd)
