@@ -102,7 +102,10 @@ pub enum Refusal {
         "The new node {0} did not become Ready. No old node was removed for it. Correct the cause and apply again."
     )]
     NodeFailed(String),
-    #[error("Azure has not finished with {0} after {minutes} minutes. Look at its activity log, and apply again.", minutes = PATIENCE / 60)]
+    #[error(
+        "Azure has not finished with {0} after {minutes} minutes. Look at its activity log, and apply again.",
+        minutes = PATIENCE / 60
+    )]
     AzureStuck(String),
     #[error(
         "The node still runs, with {replaced} of {total} nodes up to date. Relax the budget and apply again, or set \
@@ -119,8 +122,8 @@ pub enum Refusal {
     #[error("The restore failed on {0}. Correct the cause, or name another snapshot, and apply again.")]
     RestoreFailed(String),
     #[error(
-        "The snapshot is restored, but the agent {0} has not come back into the cluster. Repair it, or delete its VM \
-         so that its pool replaces it, and apply again."
+        "The snapshot is restored, but the agent {0} has not come back into the cluster. Repair it, or apply again \
+         so that its pool replaces it."
     )]
     NotRejoined(String),
     #[error(transparent)]

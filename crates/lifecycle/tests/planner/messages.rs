@@ -66,7 +66,7 @@ fn each_refusal_names_its_cause_and_a_way_out() {
         (Refusal::ServerDrainBlocked(vm()), &["demo000001", "Relax the pod's budget"]),
         (Refusal::UnevenZones, &["zone", "another vm_size"]),
         (Refusal::RestoreFailed(vm()), &["failed on demo000001", "another snapshot"]),
-        (Refusal::NotRejoined(vm()), &["agent demo000001", "delete its VM"]),
+        (Refusal::NotRejoined(vm()), &["agent demo000001", "its pool replaces it"]),
     ];
     check(lacking, &cases.map(|(refusal, parts)| ((Decision::Refuse(refusal).to_string(), parts), "")));
 }
