@@ -3,7 +3,7 @@
 use tfplugin::{Diagnostics, Draft, Path};
 
 use super::Rules;
-use crate::spec::{EvictionPolicy, NodePool, Priority, Role, SubnetId};
+use crate::spec::{EvictionPolicy, NodePool, NodeSettings, Priority, Role, SubnetId};
 
 /// How many VMs one placement group holds.
 const PLACEMENT_GROUP: u32 = 100;
@@ -15,6 +15,7 @@ impl NodePool {
         let settings = rules.get("cluster_data.node_settings").unwrap_or_default();
         rules.machine(&Path::default(), Role::Agent, &settings);
         rules.size();
+        rules.pod_ranges(&settings);
         rules.spot();
         rules.subnet();
     }
@@ -43,6 +44,18 @@ impl Rules<'_, NodePool> {
         if self.is("auto_scaling_enabled", true) && self.is("cluster_data.autoscaler", false) {
             let detail = "The cluster has no autoscaler. Set addons.cluster_autoscaler = true on its rke2_cluster.";
             self.refuse("auto_scaling_enabled", detail);
+        }
+    }
+
+    /// A warning, since `rke2_config` can give each node a smaller range.
+    fn pod_ranges(&mut self, settings: &NodeSettings) {
+        let (range, is_known) = (settings.pod_cidr, !self.draft.is_unknown("cluster_data.node_settings"));
+        let room = 1u32 << 24u8.saturating_sub(range.prefix_len());
+        for path in ["node_count", "max_count"] {
+            if is_known && self.get::<u32>(path).is_some_and(|count| count >= room) {
+                let detail = format!("Each node takes a /24 of pod_cidr, so {range} serves {room}, servers included.");
+                self.warn(path, detail);
+            }
         }
     }
 

@@ -138,6 +138,7 @@ fn pool_rules() {
         (json!({ "source_image_id": image, "trusted_launch_enabled": true }), "trusted_launch_enabled", "gallery"),
         (json!({ "zone_balance": true, "zones": ["1"] }), "zone_balance", "two zones"),
         (json!({ "single_placement_group": true, "node_count": 101 }), "node_count", "at most 100"),
+        (json!({ "node_count": 256 }), "node_count", "Warning: Each node takes a /24"),
         (json!({ "data_disks": [disk] }), "data_disks[0].caching", "4095"),
         (json!({ "node_taints": ["a=1:NoSchedule", "a=2:NoSchedule"] }), "node_taints", "cannot have both"),
         (json!({ "node_labels": { "a": "1" }, "rke2_config": "node-label: a=2" }), "rke2_config", "Keep one"),

@@ -149,7 +149,7 @@ fn labels_and_taints() {
 #[test]
 fn scripts_and_sysctls() {
     same::<Script>(&["#!/bin/sh\necho $(id)\n", "\u{feff}#!/bin/sh\r\necho $(id)\r\n", "#!/bin/sh\necho $(id)"]);
-    same::<Script>(&["a\nb\n", "a\rb\r"]);
+    same::<Script>(&["a\nb\n", "a\rb\r", "a\nb\n  \n\t"]);
     same::<Script>(&["printf 'a\rb'\n"]);
     assert_ne!("echo a".parse::<Script>(), "echo  a".parse());
     refused::<Script>("UTF-16", &["e\0c\0"]);

@@ -127,6 +127,18 @@ fn manifest_refusals() {
         &[&format!("{CONFIG_MAP}  labels: {{version: 1.0}}"), &CONFIG_MAP.replace(": a\n", ": 1")],
     );
     refused::<Manifest>("metadata.namespace", &[&format!("{CONFIG_MAP}  namespace: Shop")]);
+    let edited = |old, new| CONFIG_MAP.replace(old, new);
+    let kinds = ["configmap", "ConfigMap.", "ＣｏｎｆｉｇＭａｐ"].map(|kind| edited("ConfigMap", kind));
+    refused::<Manifest>("such as ConfigMap", &kinds.each_ref().map(String::as_str));
+    refused::<Manifest>("such as v1", &[&edited("v1", "V1"), &edited("v1", "apps/v1/")]);
+    refused::<Manifest>("no / or %", &[&edited(": a\n", ": a/b\n")]);
+    let entries = ["labels: {team: café}", "labels: {a b: c}", "annotations: {a/b/c: d}"];
+    entries
+        .map(|entry| format!("{CONFIG_MAP}  {entry}"))
+        .iter()
+        .for_each(|text| refused::<Manifest>("up to 63", &[text]));
+    assert!(format!("{CONFIG_MAP}  annotations: {{Example.com/note: café}}").parse::<Manifest>().is_ok());
+    refused::<Manifest>("Markdown", &[&format!("```yaml\n{CONFIG_MAP}```\n")]);
     refused::<Manifest>("123e4567", &[&format!("{CONFIG_MAP}commit: 123e4567")]);
     refused::<ReleaseName>("HelmChartConfig", &["rke2-coredns"]);
     refused::<ReleaseName>("1 to 50", &["Web", &"a".repeat(51)]);

@@ -14,9 +14,11 @@ impl Script {
         &self.0
     }
 
-    /// The text without the line ends that editors add or drop at the end of a file. Empty if it does nothing.
+    /// The text without the blank lines that editors add or drop at the end of a file. Empty if it does nothing.
     pub fn meaning(&self) -> &str {
-        if self.0.trim().is_empty() { "" } else { self.0.trim_end_matches('\n') }
+        let visible = self.0.trim_end().len();
+        let end = self.0[visible..].find('\n').map_or(self.0.len(), |blanks| visible + blanks);
+        if visible == 0 { "" } else { &self.0[..end] }
     }
 }
 

@@ -13,7 +13,7 @@ const KUBELET_LABELS: [&str; 3] =
     ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "beta.kubernetes.io/instance-type"];
 const KUBELET_DOMAINS: [&str; 2] = ["node.kubernetes.io", "kubelet.kubernetes.io"];
 
-const NAME_RULE: &str =
+pub(super) const NAME_RULE: &str =
     "up to 63 letters, digits, hyphens, underscores and periods, with a letter or digit at each end";
 
 value! {
@@ -43,14 +43,20 @@ value! {
     }
 }
 
-fn is_value(text: &str) -> bool {
+pub(super) fn is_value(text: &str) -> bool {
     text.is_empty() || is_word(text, "-_.", 63)
+}
+
+/// Whether the key of a label or an annotation is well formed.
+pub(super) fn is_key(key: &str) -> bool {
+    key.split_once('/')
+        .map_or(is_word(key, "-_.", 63), |(prefix, name)| is_dns_name(prefix) && is_word(name, "-_.", 63))
 }
 
 /// The domain before a qualified name's slash, which may be empty; or the rule that the name breaks.
 fn key_prefix(key: &str) -> Result<&str, String> {
-    let (prefix, name) = key.split_once('/').unwrap_or(("", key));
-    if !is_word(name, "-_.", 63) || (key.contains('/') && !is_dns_name(prefix)) {
+    let (prefix, _) = key.split_once('/').unwrap_or_default();
+    if !is_key(key) {
         return Err(format!("a key has {NAME_RULE}, after an optional lower-case domain, as in \"example.com/tier\""));
     }
     if prefix == OUR_PREFIX {

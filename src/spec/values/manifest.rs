@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::text::{is_word, refusal, value};
+use super::labels::{NAME_RULE, is_key, is_value};
+use super::text::{is_dns_name, is_word, refusal, value};
 use super::yaml::{self, yaml_text};
 
 const LABEL: &str = "lower-case letters, digits and hyphens, with no hyphen at an end";
@@ -49,6 +50,8 @@ fn check_object(object: &Value) -> Result<(), String> {
             _ => return Err(format!("needs {field}")),
         }
     }
+    let [version, kind, name] = required.map(|(_, value)| value.as_str().unwrap_or_default());
+    check_identity(version, kind, name)?;
     match &metadata["namespace"] {
         Value::Null => {}
         Value::String(name) if name.is_empty() || is_lower_label(name, 63) => {}
@@ -65,6 +68,31 @@ fn check_object(object: &Value) -> Result<(), String> {
         if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
             return Err(format!("has {key:?} in metadata.{field}, whose value {QUOTE}"));
         }
+        // Only an annotation's key may have capitals in its domain.
+        let is_sound = |key: &str, value: &Value| match field {
+            "labels" => is_key(key) && value.as_str().is_none_or(is_value),
+            _ => is_key(&key.to_ascii_lowercase()),
+        };
+        if let Some((key, _)) = entries.iter().find(|(key, value)| !is_sound(key, value)) {
+            return Err(format!("has {key:?} in metadata.{field}, and a key or a label's value has {NAME_RULE}"));
+        }
+    }
+    Ok(())
+}
+
+/// What holds for every kind. Most kinds ask more of a name.
+fn check_identity(api_version: &str, kind: &str, name: &str) -> Result<(), String> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
+    if !is_dns_name(group) || !is_lower_label(version, 63) {
+        return Err(format!("has the apiVersion {api_version:?}, which is not of a form such as v1 or apps/v1"));
+    }
+    // A custom resource, whose group has a period, may spell its kind otherwise.
+    let is_capitalized = kind.starts_with(|c: char| c.is_ascii_uppercase());
+    if !is_word(kind, "-", 63) || !(is_capitalized || group.contains('.')) {
+        return Err(format!("has the kind {kind:?}, which is not of a form such as ConfigMap"));
+    }
+    if name.contains(['/', '%']) || [".", ".."].contains(&name) {
+        return Err(format!("has the name {name:?}, and Kubernetes allows no / or % in a name"));
     }
     Ok(())
 }

@@ -44,6 +44,9 @@ pub(super) fn unreadable(error: serde_saphyr::Error) -> String {
 
 /// Points at what text that was pasted from a web page hides, to be added to a refusal.
 pub(super) fn hint(text: &str) -> String {
+    if text.trim_start().starts_with("```") {
+        return " Remove the lines with ```, which belong to Markdown.".into();
+    }
     let line = text.lines().position(|line| line.contains('\u{a0}'));
     line.map(|line| format!(" Line {} has a no-break space, which is no blank to YAML.", line + 1)).unwrap_or_default()
 }

@@ -1,3 +1,5 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::fake::{Fake, THING, assert_says, metadata, refusal, settings};
@@ -122,5 +124,16 @@ async fn a_wrong_metadata_host_makes_nothing_absent() {
         let azure = Azure::with_transport(Settings { metadata_host: Some(host.into()), ..settings() }, fake.clone());
         assert_says(&azure.at(THING).get().await.unwrap_err(), &["metadata_host"]);
         assert_says(&azure.at(THING).delete().await.unwrap_err(), &["metadata_host"]);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn government_is_read_however_it_is_spelled(name in " ?([Aa]zure[ _-]?)?(us|US)[ _-]?[gG]overnment( ?[cC]loud)?\r?\n?", tail in "[a-zÄ]{1,3}") {
+        prop_assert_eq!(name.parse(), Ok(Environment::UsGovernment));
+        let longer = name + &tail;
+        prop_assert!(longer.parse::<Environment>().is_err());
     }
 }
