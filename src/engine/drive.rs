@@ -86,7 +86,7 @@ pub async fn drive(run: &Run<'_>, process: &mut impl Process) -> Result<()> {
                 }
                 last_action = Some(action.clone());
                 // A node that was given up on must not be waited for again at each step of its removal.
-                if starts_a_wait(&action) {
+                if action.resets_wait() {
                     (best, waited, has_broken) = (0, Duration::ZERO, false);
                 }
                 idle_rounds = 0;
@@ -97,11 +97,6 @@ pub async fn drive(run: &Run<'_>, process: &mut impl Process) -> Result<()> {
             }
         }
     }
-}
-
-fn starts_a_wait(action: &Action) -> bool {
-    use Action::{Add, ApplyAddons, Delete, Found, RecordFormed, Restart, Restore, Start};
-    matches!(action, Add(_) | Start(_) | Delete(_) | Found(_) | Restore(_) | Restart(_) | ApplyAddons | RecordFormed)
 }
 
 /// Repeats a step that reads before it writes, for as long as its failures can pass.

@@ -259,7 +259,7 @@ impl Fleet {
     /// Words a refusal, with the node's own account where one is to blame.
     pub async fn explain(&self, commander: &Commander<'_>, refusal: Refusal, drain_timeout: u64) -> Error {
         match &refusal {
-            Refusal::NodeFailed(name) | Refusal::RestoreFailed(name) => {
+            Refusal::NodeFailed(name) | Refusal::RestoreFailed(name) | Refusal::NotRejoined(name) => {
                 let account = match self.instance(name) {
                     Ok(vm) => commander.diagnose(vm).await,
                     Err(error) => error.to_string(),

@@ -2,7 +2,7 @@
 
 use azure::Azure;
 
-use super::json::{items, text};
+use super::json::text;
 use super::names::short_hash;
 use super::stored::Stored;
 use crate::error::{Error, Result};
@@ -51,12 +51,13 @@ pub async fn resolve(
     let (None, Image::Marketplace(image)) = (settled(machine, stored), machine.image()) else {
         return Ok(settled(machine, stored).unwrap_or_default());
     };
-    let versions = match azure.at(versions_path(subscription, location, &image)).get().await {
+    let versions = match azure.at(versions_path(subscription, location, &image)).list().await {
         Err(error) if error.is_forbidden() => return Ok(LATEST.to_owned()),
-        versions => versions?.unwrap_or_default(),
+        Err(error) if error.is_not_found() => Vec::new(),
+        versions => versions?,
     };
     let numbers = |version: &&str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>();
-    let newest = items(&versions).iter().map(|version| text(version, "name")).max_by_key(numbers);
+    let newest = versions.iter().map(|version| text(version, "name")).max_by_key(numbers);
     newest.map(str::to_owned).ok_or_else(|| {
         let ImageReference { publisher, offer, sku, .. } = &image;
         let detail = format!("{location} has no image {publisher}:{offer}:{sku}. Correct source_image_reference.");

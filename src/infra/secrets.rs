@@ -53,7 +53,8 @@ impl Keeper<'_> {
     }
 
     pub async fn hold(&self, holder: &Holder) -> Result<()> {
-        let mut secret = secret(holder.cluster.as_str());
+        // Only the tags matter, but Azure may ignore a write that repeats the value.
+        let mut secret = secret(&format!("{:032x}", fastrand::u128(..)));
         tags::set_long(&mut secret, CLUSTER, holder.cluster.as_str());
         tags::set(&mut secret, UNUSED, holder.unused.as_deref());
         self.write(HOLDER, secret).await
