@@ -1,7 +1,7 @@
 //! Azure as the nodes see it.
-#![allow(unused_variables)]
 
 use std::net::SocketAddrV4;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,90 +10,118 @@ use serde_json::Value;
 use time::OffsetDateTime;
 use tokio::task::AbortHandle;
 
-use crate::machine::{Blocked, Landing, Source, Vm, VmId};
+use crate::arm::view;
+use crate::machine::{Blocked, Caller, Landing, Source, Vm, VmId};
+use crate::network::interface::Interface;
+use crate::network::{outbound, reach};
+use crate::runtime::Runtime;
+use crate::wire::{self, Call, Origin, Reply};
+use crate::{cloud, gateway, world};
 
 /// A cheap handle through which nodes use Azure.
 #[derive(Clone)]
-pub struct Azure {}
+pub struct Azure(pub(crate) Arc<Runtime>);
 
 impl Azure {
     /// Sends a request from a VM to IMDS, ARM, a vault or a storage account, chosen by the host of its absolute URI or
     /// else its `Host` header (see [`crate::cloud`]). The VM must be able to reach that host, and the request passes
     /// the same token, audience, role and firewall checks as the client's.
     pub async fn request(&self, from: &VmId, request: Request<Bytes>) -> Result<Response<Bytes>, Blocked> {
-        unimplemented!()
+        let origin = match wire::host(&request) {
+            host if host == cloud::IMDS_HOST => self.vm_exists(from).map(|()| Origin::Host(from.clone()))?,
+            host => outbound::to_service(&self.0.world(), from, &host)?,
+        };
+        self.send(origin, request).await
     }
 
     /// As [`Azure::request`], but through an HTTP proxy that has its own way to Azure's public endpoints.
     pub async fn request_by_proxy(&self, from: &VmId, request: Request<Bytes>) -> Result<Response<Bytes>, Blocked> {
-        unimplemented!()
+        self.vm_exists(from)?;
+        self.send(Origin::Internet(outbound::APPLIANCE_ADDRESS), request).await
     }
 
     /// Where a TCP connection can land: on the VM with that address, or on each backend of the load balancer with
     /// that address that the NSGs on both sides allow. The list is never empty. Whether anything listens there, and
     /// answers the probe, is for the nodes to say.
     pub fn connect(&self, from: &Source, to: SocketAddrV4) -> Result<Vec<Landing>, Blocked> {
-        unimplemented!()
+        reach::connect(&self.0.world(), from, to)
     }
 
     /// Whether a VM can reach HTTPS hosts on the internet, outside Azure.
     pub fn reach_internet(&self, from: &VmId) -> Result<(), Blocked> {
-        unimplemented!()
+        outbound::to_internet(&self.0.world(), from)
     }
 
     /// Whether a VM has a path to one of Azure's own hosts, by a private endpoint or by its way out. The service's
     /// firewall may still answer 403.
     pub fn reach_service(&self, from: &VmId, host: &str) -> Result<(), Blocked> {
-        unimplemented!()
+        outbound::to_service(&self.0.world(), from, &host.to_ascii_lowercase()).map(drop)
     }
 
     /// Whether a VM's NSGs let it out to a private address that the sandbox does not model, such as a proxy's.
     pub fn reach_private(&self, from: &VmId, to: SocketAddrV4) -> Result<(), Blocked> {
-        unimplemented!()
+        reach::leave(&self.0.world(), from, to)
     }
 
     /// A VM that has booted at least once and is not being deleted.
     pub fn vm(&self, id: &VmId) -> Option<Vm> {
-        unimplemented!()
+        let world = self.0.world();
+        world.machines.get(id).filter(|machine| machine.is_known()).map(|machine| machine.describe(&world))
     }
 
     /// Every such VM.
     pub fn vms(&self) -> Vec<Vm> {
-        unimplemented!()
+        let world = self.0.world();
+        world.machines.values().filter(|machine| machine.is_known()).map(|machine| machine.describe(&world)).collect()
     }
 
     /// A resource as a GET returns it, with no check and no entry in the report. For judging, not for acting.
     pub fn resource(&self, id: &str) -> Option<Value> {
-        unimplemented!()
+        view::find(&self.0.world(), id)
     }
 
     /// Every resource of a type such as `Microsoft.Network/loadBalancers`, in the same way.
     pub fn resources(&self, resource_type: &str) -> Vec<Value> {
-        unimplemented!()
+        let world = self.0.world();
+        world.store.list(resource_type, "").map(|entry| view::of(&world, entry, "")).collect()
     }
 
     /// The time: a stored epoch plus tokio's clock. It runs at the same pace at every speed.
     pub fn now(&self) -> OffsetDateTime {
-        unimplemented!()
+        world::date(self.0.now())
     }
 
     /// How long something takes here that takes `real` in Azure: divided by the speed, and zero by default.
     pub fn scaled(&self, real: Duration) -> Duration {
-        unimplemented!()
+        self.0.world().scaled(real)
     }
 
     /// A new generator, drawn from the sandbox's seed.
     pub fn rng(&self) -> fastrand::Rng {
-        unimplemented!()
+        self.0.world().rng()
     }
 
     /// Records a violation, once however often it is said.
     pub fn violation(&self, text: impl Into<String>) {
-        unimplemented!()
+        let (text, mut world) = (text.into(), self.0.world());
+        if !world.violations.contains(&text) {
+            world.violations.push(text);
+        }
     }
 
     /// Starts a task that ends with the sandbox at the latest.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        unimplemented!()
+        self.0.spawn(task)
+    }
+
+    fn vm_exists(&self, id: &VmId) -> Result<(), Blocked> {
+        Interface::of(&self.0.world(), id).map(drop)
+    }
+
+    async fn send(&self, origin: Origin, request: Request<Bytes>) -> Result<Response<Bytes>, Blocked> {
+        tokio::task::yield_now().await;
+        let host = wire::host(&request);
+        let reply = gateway::exchange(&self.0, Call::new(Caller::Node, origin, request));
+        reply.map(Reply::into_response).ok_or_else(|| Blocked(format!("{host} does not resolve")))
     }
 }

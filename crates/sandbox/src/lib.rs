@@ -4,14 +4,31 @@
 //! [`Sandbox`] runs wholly in process, takes all time from `tokio::time` and all chance from a seed. The `rke2-sandbox`
 //! binary puts it behind an HTTPS proxy. What happens inside the VMs is the business of a [`machine::Nodes`].
 
+mod access;
+mod arm;
 pub mod checker;
+pub mod cli;
 pub mod cloud;
+mod compute;
+mod faults;
+mod gateway;
+mod genesis;
 mod handle;
+mod id;
+mod json;
 pub mod machine;
+mod network;
 pub mod nodes;
 mod report;
+mod runtime;
 mod sandbox;
 pub mod server;
+mod storage;
+mod store;
+mod timings;
+mod vault;
+mod wire;
+mod world;
 
 pub use report::{Report, RequestReport, VmReport};
 pub use sandbox::{ConnectionLost, Options, Outcome, Sandbox};

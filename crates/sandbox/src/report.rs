@@ -18,6 +18,8 @@ pub struct Report {
     /// Every request so far, oldest first.
     pub requests: Vec<RequestReport>,
     pub clusters_founded: usize,
+    /// Each cluster that exists, as the nodes describe it.
+    pub clusters: Vec<Value>,
     pub violations: Vec<String>,
     /// Whether `hang-after-write` has triggered, so that the client's requests now hang.
     pub hanging: bool,

@@ -1,0 +1,104 @@
+//! Access tokens: JWTs that the sandbox signs and checks.
+
+use aws_lc_rs::hmac;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use serde_json::{Value, json};
+
+use crate::cloud;
+use crate::gateway::Service;
+use crate::json::text;
+use crate::wire::{Answer, Call, refusal};
+use crate::world::World;
+
+/// ARM's older audience, which a cloud's metadata lists first.
+pub const CLASSIC_AUDIENCE: &str = "https://management.core.azure.test";
+/// Microsoft Graph, for which tokens are issued although nothing answers there.
+pub const GRAPH_AUDIENCE: &str = "https://graph.azure.test";
+
+/// Why a request has no caller.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("Authentication failed. The 'Authorization' header is missing.")]
+    Missing,
+    #[error("The access token is invalid.")]
+    Invalid,
+    #[error("The access token expiry UTC time is earlier than the current UTC time.")]
+    Expired,
+    #[error("The access token has been obtained for wrong audience or resource '{0}'.")]
+    Audience(String),
+}
+
+/// Whether the tenant knows a resource for which a token is asked.
+pub fn is_audience(resource: &str) -> bool {
+    let resource = resource.trim_end_matches('/');
+    let is_account = matches!(resource.strip_prefix("https://").and_then(Service::at), Some(Service::Blob(_)));
+    let known = [cloud::ARM_AUDIENCE, CLASSIC_AUDIENCE, GRAPH_AUDIENCE, cloud::VAULT_AUDIENCE, cloud::STORAGE_AUDIENCE];
+    is_account || known.contains(&resource)
+}
+
+/// A token for a principal and its application, good for this many seconds.
+pub fn issue(world: &World, object_id: &str, client_id: &str, audience: &str, lifetime: i64) -> String {
+    let now = world.now / 1000;
+    let claims = json!({
+        "aud": audience,
+        "iss": format!("{}/", authority()),
+        "iat": now,
+        "nbf": now,
+        // Rounded up, so that a token lasts at least as long as its holder was told.
+        "exp": now + lifetime + 1,
+        "appid": client_id,
+        "idtyp": "app",
+        "oid": object_id,
+        "sub": object_id,
+        "tid": cloud::TENANT_ID,
+        "ver": "1.0",
+    });
+    let signed = format!("{}.{}", BASE64.encode(r#"{"typ":"JWT","alg":"HS256"}"#), BASE64.encode(claims.to_string()));
+    format!("{signed}.{}", signature(world, &signed))
+}
+
+fn signature(world: &World, signed: &str) -> String {
+    BASE64.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, world.signing_key.as_bytes()), signed.as_bytes()))
+}
+
+/// The claims of any JWT, unchecked.
+pub fn claims(token: &str) -> Option<Value> {
+    let [_, claims, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
+    serde_json::from_slice(&BASE64.decode(claims.trim_end_matches('=')).ok()?).ok()
+}
+
+/// The object id in a request's bearer token, which must be for one of these audiences.
+pub fn bearer(world: &World, call: &Call, audiences: &[&str]) -> Result<String, Rejection> {
+    let (scheme, token) =
+        call.header("authorization").and_then(|value| value.split_once(' ')).ok_or(Rejection::Missing)?;
+    let is_ours = token.rsplit_once('.').is_some_and(|(signed, sent)| signature(world, signed) == sent);
+    let claims =
+        claims(token).filter(|_| is_ours && scheme.eq_ignore_ascii_case("bearer")).ok_or(Rejection::Invalid)?;
+    if claims["exp"].as_i64().unwrap_or_default() <= world.now / 1000 {
+        return Err(Rejection::Expired);
+    }
+    match audiences.contains(&text(&claims["aud"]).trim_end_matches('/')) {
+        true => Ok(text(&claims["oid"]).into()),
+        false => Err(Rejection::Audience(text(&claims["aud"]).into())),
+    }
+}
+
+/// As [`bearer`], with ARM's audiences and errors.
+pub fn for_arm(world: &World, call: &Call) -> Answer<String> {
+    bearer(world, call, &[cloud::ARM_AUDIENCE, CLASSIC_AUDIENCE]).map_err(|rejection| {
+        let code = match rejection {
+            Rejection::Missing => "AuthenticationFailed",
+            Rejection::Invalid => "InvalidAuthenticationToken",
+            Rejection::Expired => "ExpiredAuthenticationToken",
+            Rejection::Audience(_) => "InvalidAuthenticationTokenAudience",
+        };
+        let challenge = format!(r#"Bearer authorization_uri="{}", error="invalid_token""#, authority());
+        refusal(401, code, rejection).with("www-authenticate", challenge)
+    })
+}
+
+/// Where a challenge sends a caller to log in.
+pub fn authority() -> String {
+    format!("https://{}/{}", cloud::LOGIN_HOST, cloud::TENANT_ID)
+}

@@ -1,0 +1,134 @@
+//! The subscription, its resource groups, and the listing of what they hold.
+
+use std::collections::BTreeSet;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::kind::{Endpoint, Kind, endpoint};
+use super::versions::{RESOURCES, SUBSCRIPTIONS};
+use super::{Request, catalog, paging, regions, removal, view};
+use crate::access::rbac;
+use crate::json::{is, text};
+use crate::store::Entry;
+use crate::wire::{Answer, Call, Reply, refusal, refuse};
+use crate::world::World;
+use crate::{cloud, compute, id, timings};
+
+pub static GROUPS: Kind = Kind {
+    name: "Microsoft.Resources/resourceGroups",
+    versions: RESOURCES,
+    delete: timings::GROUP_DELETE,
+    missing: "ResourceGroupNotFound",
+    admit: |_, draft| {
+        let name = draft.name();
+        let is_valid = name.chars().all(|c| c.is_alphanumeric() || "-_.()".contains(c));
+        if !is_valid || name.ends_with('.') || name.chars().count() > 90 {
+            refuse!(400, "InvalidResourceGroup", "The provided resource group name '{name}' is invalid.");
+        }
+        Ok(())
+    },
+    deleting: |world, id, cause| {
+        let kind = &compute::scale_sets::SCALE_SETS;
+        let sets: Vec<_> = world.store.list(kind.name, id).map(|set| set.id().to_owned()).collect();
+        sets.iter().for_each(|set| removal::mark(world, kind, set, cause));
+    },
+    ..Kind::PLAIN
+};
+
+const READ: &str = "Microsoft.Resources/subscriptions/resourceGroups/read";
+
+pub const ENDPOINTS: &[Endpoint] = &[
+    endpoint(("GET", "Microsoft.Resources"), SUBSCRIPTIONS, "", |_, _| Reply::ok(&subscription())),
+    endpoint(("GET", "Microsoft.Resources/subscriptions"), SUBSCRIPTIONS, "", |world, request| {
+        paging::values(world, request.call, [subscription()])
+    }),
+    endpoint(("GET", "Microsoft.Resources/locations"), SUBSCRIPTIONS, "", locations),
+    endpoint(("GET", "Microsoft.Resources/providers"), RESOURCES, "", |world, request| {
+        let namespaces: BTreeSet<_> = catalog::KINDS.iter().filter_map(|kind| kind.name.split('/').next()).collect();
+        paging::values(world, request.call, namespaces.into_iter().map(provider))
+    }),
+    endpoint(("GET", "Microsoft.Resources/providers/*"), RESOURCES, "", |_, request| {
+        Reply::ok(&provider(request.route.name()))
+    }),
+    endpoint(("HEAD", "Microsoft.Resources/resourceGroups/*"), RESOURCES, READ, |world, request| {
+        Ok(Reply::empty(if world.store.get(&request.route.id).is_some() { 204 } else { 404 }))
+    }),
+    endpoint(("GET", "Microsoft.Resources/resources"), RESOURCES, "", resources),
+    endpoint(("GET", "Microsoft.Resources/resourceGroups/*/resources"), RESOURCES, READ, resources),
+];
+
+/// Refuses a request into a group that does not exist, and a PUT into one that is going.
+pub fn require(world: &World, group: &str, call: &Call) -> Answer<()> {
+    match view::require(world, &GROUPS, group)?.is_deleting() && call.method == Method::PUT {
+        true => Err(being_deleted(group)),
+        false => Ok(()),
+    }
+}
+
+pub fn being_deleted(group: &str) -> Reply {
+    let message = format!("The resource group '{}' is in deprovisioning state.", id::name(group));
+    refusal(409, "ResourceGroupBeingDeleted", message)
+}
+
+fn subscription() -> Value {
+    json!({
+        "id": id::subscription(),
+        "subscriptionId": cloud::SUBSCRIPTION_ID,
+        "tenantId": cloud::TENANT_ID,
+        "displayName": "Sandbox",
+        "state": "Enabled",
+    })
+}
+
+fn locations(world: &mut World, request: &Request) -> Answer {
+    let regions = regions::REGIONS.iter().map(|(name, display, zones)| {
+        let zones = zones.iter().map(|zone| json!({ "logicalZone": zone, "physicalZone": format!("{name}-az{zone}") }));
+        json!({
+            "id": format!("{}/locations/{name}", id::subscription()),
+            "name": name,
+            "displayName": display,
+            "availabilityZoneMappings": zones.collect::<Value>(),
+        })
+    });
+    paging::values(world, request.call, regions)
+}
+
+fn provider(namespace: &str) -> Value {
+    let types = catalog::KINDS.iter().filter_map(|kind| {
+        let (_, name) = kind.name.split_once('/').filter(|(own, _)| own.eq_ignore_ascii_case(namespace))?;
+        Some(json!({ "resourceType": name, "apiVersions": kind.versions }))
+    });
+    json!({
+        "id": format!("{}/providers/{namespace}", id::subscription()),
+        "namespace": namespace,
+        "registrationState": "Registered",
+        "resourceTypes": types.collect::<Value>(),
+    })
+}
+
+/// The listing has no `properties`, and leaves out the tags when it is filtered by one.
+fn resources(world: &mut World, request: &Request) -> Answer {
+    let filter = |field| paging::filter(request.call, field);
+    let (kind, name, tag, value) = (filter("resourceType"), filter("name"), filter("tagName"), filter("tagValue"));
+    let has_tag = |body: &Value, tag: &str| {
+        let mut tags = body["tags"].as_object().into_iter().flatten();
+        tags.any(|(key, found)| key.eq_ignore_ascii_case(tag) && value.is_none_or(|value| found == value))
+    };
+    let is_listed = |entry: &&Entry| {
+        let body = &entry.body;
+        catalog::kind(text(&body["type"])).is_some_and(|own| own.tracked && own.name != GROUPS.name)
+            && kind.is_none_or(|kind| is(&body["type"], kind))
+            && name.is_none_or(|name| is(&body["name"], name))
+            && tag.is_none_or(|tag| has_tag(body, tag))
+            && rbac::could(world, request, &catalog::action(text(&body["type"]), "read"), entry.id())
+    };
+    let summary = |entry: &&Entry| {
+        let shown = ["id", "name", "type", "location", "sku", "kind", "zones", "plan", "identity", "managedBy", "tags"];
+        let body = view::of(world, entry, "");
+        let shown = shown.into_iter().filter(|key| *key != "tags" || tag.is_none());
+        shown.filter_map(|key| Some((key, body.get(key)?.clone()))).collect()
+    };
+    let entries = world.store.below(&request.route.id).filter(is_listed).collect();
+    paging::page(world, request.call, entries, |entry| entry.id(), summary)
+}

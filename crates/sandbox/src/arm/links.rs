@@ -1,0 +1,147 @@
+//! References from one resource to another. They must resolve, need a permission on their target, and keep it in use.
+
+use serde_json::Value;
+
+use super::Request;
+use crate::access::rbac::{self, Plane};
+use crate::id;
+use crate::json::{items, text};
+use crate::store::Entry;
+use crate::wire::{Answer, refuse};
+use crate::world::World;
+
+/// A property that refers to another resource.
+pub struct Link {
+    property: &'static str,
+    /// The type of its target, or empty if several will do.
+    kind: &'static str,
+    /// What the writer must be allowed on the target, after the target's type.
+    verb: &'static str,
+}
+
+const fn link(property: &'static str, kind: &'static str, verb: &'static str) -> Link {
+    Link { property, kind, verb }
+}
+
+const JOIN: &str = "join/action";
+const IDENTITIES: &str = "userAssignedIdentities";
+const DISK: &str = "managedDisk";
+
+static LINKS: &[Link] = &[
+    link("subnet", "Microsoft.Network/virtualNetworks/subnets", JOIN),
+    link("virtualNetwork", "Microsoft.Network/virtualNetworks", JOIN),
+    link("networkSecurityGroup", "Microsoft.Network/networkSecurityGroups", JOIN),
+    link("routeTable", "Microsoft.Network/routeTables", JOIN),
+    link("natGateway", "Microsoft.Network/natGateways", JOIN),
+    link("publicIPAddress", "Microsoft.Network/publicIPAddresses", JOIN),
+    link("publicIpAddresses", "Microsoft.Network/publicIPAddresses", JOIN),
+    link("loadBalancerBackendAddressPools", "Microsoft.Network/loadBalancers/backendAddressPools", JOIN),
+    link("loadBalancerInboundNatPools", "Microsoft.Network/loadBalancers/inboundNatPools", JOIN),
+    link("healthProbe", "Microsoft.Network/loadBalancers/probes", JOIN),
+    link("privateDnsZoneId", "Microsoft.Network/privateDnsZones", JOIN),
+    link("privateLinkServiceId", "", "privateEndpointConnectionsApproval/action"),
+    link("imageReference", "", "read"),
+    link("diskEncryptionSet", "Microsoft.Compute/diskEncryptionSets", "read"),
+    link(DISK, "Microsoft.Compute/disks", "write"),
+    link(IDENTITIES, "Microsoft.ManagedIdentity/userAssignedIdentities", "assign/action"),
+];
+
+/// Properties that hold users' own JSON.
+const OPAQUE: [&str; 4] = ["tags", "metadata", "settings", "protectedSettings"];
+
+/// Every reference in a body, with the id of its target.
+pub fn of(body: &Value) -> Vec<(&'static Link, &str)> {
+    let mut found = Vec::new();
+    collect(body, &mut found);
+    found
+}
+
+fn collect<'a>(value: &'a Value, found: &mut Vec<(&'static Link, &'a str)>) {
+    items(value).iter().for_each(|item| collect(item, found));
+    for (key, member) in value.as_object().into_iter().flatten().filter(|(key, _)| !OPAQUE.contains(&key.as_str())) {
+        if let Some(link) = LINKS.iter().find(|link| link.property == key) {
+            let ids: Vec<&str> = match member {
+                Value::Object(identities) if key == IDENTITIES => identities.keys().map(String::as_str).collect(),
+                Value::Array(references) => references.iter().map(|reference| text(&reference["id"])).collect(),
+                // A disk that was made with its VM is no resource of its own.
+                _ if key == DISK && value["createOption"] != "Attach" => Vec::new(),
+                _ => vec![member.as_str().unwrap_or(text(&member["id"]))],
+            };
+            found.extend(ids.into_iter().filter(|id| !id.is_empty()).map(|id| (link, id)));
+        }
+        collect(member, found);
+    }
+}
+
+/// Checks the writer's permission on every target that the request names, whether or not the link is new.
+pub fn authorize(world: &mut World, request: &Request, action: &str) -> Answer<()> {
+    let Some(principal) = &request.principal else { return Ok(()) };
+    for (link, target) in of(&request.call.body) {
+        let kind = if link.kind.is_empty() { text(&world.store.body(target)["type"]) } else { link.kind };
+        let (is_known, needed) = (!kind.is_empty() && target.starts_with('/'), format!("{kind}/{}", link.verb));
+        if is_known && !rbac::allows(world, principal, Plane::Control, &needed, target) {
+            refuse!(
+                403,
+                "LinkedAuthorizationFailed",
+                "The client '{principal}' with object id '{principal}' has permission to perform action '{action}' on \
+                 scope '{}'; however, it does not have permission to perform action(s) '{needed}' on the linked \
+                 scope(s) '{target}' (respectively) or the linked scope(s) are invalid.",
+                request.route.id
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Refuses new references that do not resolve, and respells all as their targets are spelled.
+pub fn resolve(world: &World, owner: &str, body: &mut Value, old: &Value) -> Answer<()> {
+    let (known, mut spellings) = (of(old), Vec::new());
+    for (link, id) in of(body) {
+        let target = world.store.body(id);
+        let is_new = known.iter().all(|(_, known)| !known.eq_ignore_ascii_case(id));
+        if !id::within(id, "/subscriptions") {
+            refuse!(400, "LinkedInvalidPropertyId", "Property id '{id}' at '{}' is invalid.", link.property);
+        } else if !target.is_null() && !link.kind.is_empty() && target["type"] != link.kind {
+            refuse!(400, "InvalidJsonReferenceWrongType", "Reference Id {id} is not of the type {}.", link.kind);
+        } else if target.is_null() && is_new {
+            let (status, code) = match link.property {
+                IDENTITIES => (400, "FailedIdentityOperation"),
+                "imageReference" => (404, "GalleryImageNotFound"),
+                DISK | "diskEncryptionSet" => (404, "NotFound"),
+                _ => (400, "InvalidResourceReference"),
+            };
+            refuse!(status, code, "Resource {id} referenced by resource {owner} was not found.");
+        } else if is_new && let Some(entry) = world.store.get(id::top(id)) {
+            check_usable(link, entry, owner, body)?;
+        }
+        spellings.extend(target["id"].as_str().filter(|spelled| *spelled != id).map(|to| (id.to_owned(), to)));
+    }
+    spellings.iter().for_each(|(from, to)| respell(body, from, to));
+    Ok(())
+}
+
+fn check_usable(link: &Link, target: &Entry, owner: &str, body: &Value) -> Answer<()> {
+    let (id, state) = (target.id(), text(&target.properties()["provisioningState"]));
+    if link.verb != JOIN || link.property == "privateDnsZoneId" {
+        return Ok(());
+    }
+    if state != "Succeeded" {
+        refuse!(400, "ReferencedResourceNotProvisioned", "Resource {id} used by resource {owner} is in {state} state.");
+    }
+    if body["location"] != "global" && body["location"] != target.body["location"] {
+        refuse!(400, "InvalidResourceReference", "Resource {id} referenced by resource {owner} is in another region.");
+    }
+    Ok(())
+}
+
+fn respell(value: &mut Value, from: &str, to: &str) {
+    match value {
+        Value::String(id) if id == from => *id = to.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| respell(item, from, to)),
+        Value::Object(members) => {
+            let linking = members.iter_mut().filter(|(key, _)| !OPAQUE.contains(&key.as_str()));
+            linking.for_each(|(_, member)| respell(member, from, to));
+        }
+        _ => {}
+    }
+}

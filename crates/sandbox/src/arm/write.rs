@@ -1,0 +1,178 @@
+//! PUT and PATCH of any resource.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::kind::{Draft, Etag, Kind};
+use super::route::Route;
+use super::{Request, catalog, groups, links, operations, parts, regions, tags, view};
+use crate::faults::policies;
+use crate::id;
+use crate::json::{at, drop_nulls, members, merge, take, text};
+use crate::store::Entry;
+use crate::timings::{Style, Timing};
+use crate::wire::{Answer, Call, Reply, refuse};
+use crate::world::{Step, World};
+
+/// A write that is stored.
+pub struct Accepted {
+    pub id: String,
+    is_new: bool,
+    operation: String,
+    timing: Timing,
+}
+
+impl Accepted {
+    /// Adds the headers by which a client follows the write.
+    pub fn link(&self, world: &World, request: &Request, reply: Reply) -> Reply {
+        operations::link(world, request, reply, &self.operation, self.timing)
+    }
+}
+
+pub fn serve(world: &mut World, request: &Request, kind: &Kind) -> Answer {
+    let Request { call, route, .. } = request;
+    let is_patch = call.method == Method::PATCH;
+    let old = if is_patch { Some(view::require(world, kind, &route.id)?) } else { world.store.get(&route.id) };
+    // Network's PATCH takes tags alone.
+    if is_patch && kind.etag == Etag::Weak {
+        tags::set(world, request, &route.id, call.body.get("tags").cloned().unwrap_or(json!({})))?;
+        return view::get(world, request, kind);
+    }
+    let body = match old.filter(|_| is_patch || kind.merges) {
+        Some(old) => overlay(&old.body, &call.body, is_patch),
+        None => call.body.clone(),
+    };
+    let accepted = accept(world, request, kind, &route.id, body)?;
+    let reply = match (accepted.timing.style, view::find(world, &accepted.id)) {
+        (Style::Location, _) | (_, None) => Reply::empty(202),
+        (_, Some(body)) => view::reply(if accepted.is_new { kind.created } else { 200 }, &body),
+    };
+    Ok(accepted.link(world, request, reply))
+}
+
+fn overlay(old: &Value, sent: &Value, is_patch: bool) -> Value {
+    let mut body = old.clone();
+    let replaced: &[_] = if is_patch { &["tags"] } else { &["tags", "identity"] };
+    replaced.iter().filter(|key| !sent[key].is_null()).for_each(|key| drop(take(&mut body, key)));
+    merge(&mut body, sent);
+    body
+}
+
+/// Checks and stores the whole new body of a resource, and begins the operation that finishes the write.
+pub fn accept(world: &mut World, request: &Request, kind: &Kind, id: &str, mut body: Value) -> Answer<Accepted> {
+    view::require_parent(world, kind, id)?;
+    let old = world.store.get(id).cloned();
+    check_preconditions(request.call, kind, old.as_ref())?;
+    old.iter().try_for_each(|old| check_idle(kind, old))?;
+    let id = old.as_ref().map_or_else(|| spelling(world, kind, id), |old| old.id().to_owned());
+    let Entry { body: old, hidden, leases, .. } = old.unwrap_or_default();
+    let caller = request.call.caller;
+
+    drop_nulls(&mut body);
+    members(at(&mut body, "properties"));
+    if kind.tracked {
+        place(&id, &mut body, &old)?;
+        policies::apply(world, caller, kind, &id, &mut body)?;
+    }
+    tags::check(&body["tags"])?;
+    parts::identify(world, kind, &id, &mut body, &old)?;
+    links::resolve(world, &id, &mut body, &old)?;
+    let timing = if old.is_null() { kind.create } else { kind.update };
+    let version = request.call.parameter("api-version").map(Into::into);
+    let mut draft = Draft { id, caller, version, body, hidden, leases, old, timing, failure: None, open_ended: false };
+    draft.body["name"] = draft.old.get("name").cloned().unwrap_or_else(|| draft.name().into());
+    (kind.admit)(world, &mut draft)?;
+
+    store(world, kind, &mut draft);
+    let operation = operations::begin(world, &draft.id, draft.timing);
+    (kind.stored)(world, &mut draft);
+    if !draft.open_ended {
+        world.after(draft.timing.takes, Step::Settle { operation: operation.clone(), failure: draft.failure.take() });
+    }
+    Ok(Accepted { is_new: draft.is_new(), id: draft.id, operation, timing: draft.timing })
+}
+
+fn store(world: &mut World, kind: &Kind, draft: &mut Draft) {
+    (draft.body["id"], draft.body["type"]) = (draft.id.as_str().into(), kind.name.into());
+    let pending = kind.pending[usize::from(!draft.is_new())];
+    if !pending.is_empty() {
+        let is_done = draft.timing.style == Style::Immediate;
+        draft.properties()["provisioningState"] = if is_done { "Succeeded" } else { pending }.into();
+    }
+    take(&mut draft.body, "etag");
+    members(&mut draft.body).extend(draft.old.get("etag").map(|etag| ("etag".into(), etag.clone())));
+    let (body, hidden, leases) = (draft.body.clone(), draft.hidden.clone(), draft.leases.clone());
+    world.store.put(Entry { body, hidden, leases, operation: None });
+    touch(world, &draft.id);
+}
+
+/// Gives a resource a new ETag, if its type has them.
+pub fn touch(world: &mut World, id: &str) {
+    let body = world.store.body(id);
+    let etag = match catalog::kind(text(&body["type"])).map(|kind| kind.etag) {
+        Some(Etag::Weak) => format!("W/\"{}\"", world.guid()),
+        Some(Etag::Counter) => format!("\"{}\"", text(&body["etag"]).trim_matches('"').parse().unwrap_or(0_u64) + 1),
+        Some(Etag::None) | None => return,
+    };
+    if let Some(entry) = world.store.get_mut(id) {
+        entry.body["etag"] = etag.into();
+    }
+}
+
+/// Checks `If-Match`, and for Compute also `If-None-Match`.
+pub fn check_preconditions(call: &Call, kind: &Kind, old: Option<&Entry>) -> Answer<()> {
+    let etag = old.map(|old| text(&old.body["etag"]));
+    if let Some(wanted) = call.header("if-match").filter(|wanted| kind.etag != Etag::None && !wanted.is_empty())
+        && etag.is_none_or(|etag| wanted != "*" && wanted != etag)
+    {
+        let etag = etag.unwrap_or_default();
+        refuse!(412, "PreconditionFailed", "Etag provided in if-match header {wanted} does not match etag {etag}.");
+    }
+    if kind.etag == Etag::Counter && call.header("if-none-match") == Some("*") && old.is_some() {
+        refuse!(412, "PreconditionFailed", "The resource exists, and the if-none-match header is *.");
+    }
+    Ok(())
+}
+
+/// Compute queues writes behind one another. The other providers refuse a second one.
+pub fn check_idle(kind: &Kind, entry: &Entry) -> Answer<()> {
+    let (id, namespace) = (entry.id(), kind.name.split('/').next().unwrap_or_default());
+    let code = match (namespace, &entry.operation) {
+        ("Microsoft.Compute", _) if entry.is_deleting() => {
+            refuse!(409, "OperationNotAllowed", "The operation is not allowed on {id} since it is marked for deletion.")
+        }
+        ("Microsoft.Resources", _) if entry.is_deleting() => return Err(groups::being_deleted(id)),
+        ("Microsoft.Network", Some(_)) => "AnotherOperationInProgress",
+        ("Microsoft.Storage", Some(_)) => "StorageAccountOperationInProgress",
+        ("Microsoft.KeyVault", Some(_)) => "ConflictError",
+        _ => return Ok(()),
+    };
+    refuse!(409, code, "Another operation on {id} or a dependent resource is in progress.")
+}
+
+/// The id of a new resource: its container as that is spelled, its type as Azure spells it, and its name as sent.
+fn spelling(world: &World, kind: &Kind, id: &str) -> String {
+    let route = Route::parse(id);
+    let container = if route.names.len() > 1 { id::parent(id) } else { &route.scope };
+    let spelled = match world.store.body(container)["id"].as_str() {
+        Some(spelled) => spelled.to_owned(),
+        None if id::top(container) == container => id::subscription(),
+        None => container.to_owned(),
+    };
+    match route.names.len() > 1 || route.scope.is_empty() {
+        true => format!("{spelled}/{}/{}", id::name(kind.name), route.name()),
+        false => format!("{spelled}/providers/{}/{}", kind.name, route.name()),
+    }
+}
+
+fn place(id: &str, body: &mut Value, old: &Value) -> Answer<()> {
+    let Some(location) = body["location"].as_str() else {
+        refuse!(400, "LocationRequired", "The location property is required for this definition.");
+    };
+    let region = regions::name(location)?;
+    if let Some(present) = old["location"].as_str().filter(|present| *present != region) {
+        refuse!(409, "InvalidResourceLocation", "The resource '{id}' already exists in location '{present}'.");
+    }
+    body["location"] = region.into();
+    regions::check_zones(region, &body["zones"])
+}

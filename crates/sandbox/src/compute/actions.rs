@@ -1,0 +1,81 @@
+//! The POSTs that act on one instance, or on several of a scale set.
+
+use super::fleet;
+use super::instances::INSTANCES;
+use super::power::{self, Power};
+use super::scale_sets::SCALE_SETS;
+use crate::arm::kind::{Endpoint, endpoint};
+use crate::arm::{Request, operations, removal, versions, view, write};
+use crate::json::{items, text};
+use crate::machine::VmId;
+use crate::timings;
+use crate::wire::{Answer, Reply, refuse};
+use crate::world::{Step, World};
+
+/// An endpoint for each verb, given what precedes it in the path and in the permission.
+macro_rules! actions {
+    ($($path:literal, $kind:literal: $($verb:literal)+;)+) => {
+        &[$($(endpoint(
+            ("POST", concat!("Microsoft.Compute/virtualMachineScaleSets/*/", $path, $verb)),
+            versions::COMPUTE,
+            concat!("Microsoft.Compute/virtualMachineScaleSets/", $kind, $verb, "/action"),
+            act,
+        )),+),+]
+    };
+}
+
+pub const ENDPOINTS: &[Endpoint] = actions! {
+    "", "": "delete" "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll" "manualUpgrade";
+    "virtualMachines/*/", "virtualMachines/": "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll";
+};
+
+fn targets(world: &World, request: &Request, verb: &str) -> Answer<Vec<VmId>> {
+    let Request { call, route, .. } = request;
+    let is_instance = route.names.len() > 1;
+    let kind = if is_instance { &INSTANCES } else { &SCALE_SETS };
+    let entry = view::require(world, kind, &route.id)?;
+    write::check_idle(kind, entry)?;
+    let named = items(&call.body["instanceIds"]);
+    if is_instance {
+        return Ok(vec![fleet::vm_id(&entry.body)]);
+    } else if named.is_empty() && ["delete", "manualupgrade"].contains(&verb) {
+        refuse!(400, "InvalidParameter", "Required parameter 'instanceIds' is missing (null).");
+    } else if named.is_empty() || named == ["*"] {
+        return Ok(fleet::members(world, &route.id));
+    }
+    let find = |id| match world.store.get(&format!("{}/virtualMachines/{}", route.id, text(id))) {
+        Some(instance) => Ok(fleet::vm_id(&instance.body)),
+        None => refuse!(400, "InvalidParameter", "The provided instanceId {id} is not an active VM instanceId."),
+    };
+    named.iter().map(find).collect()
+}
+
+fn act(world: &mut World, request: &Request) -> Answer {
+    let (verb, cause) = (request.route.tail.as_deref().unwrap_or_default(), request.call.caller);
+    let timing = if verb == "delete" { timings::COMPUTE_DELETE } else { timings::POWER_CHANGE };
+    let mut failure = None;
+    for vm in targets(world, request, verb)? {
+        let id = world.machines[&vm].vm.id.clone();
+        let Some(entry) = world.store.get_mut(&id).filter(|entry| !entry.is_deleting()) else { continue };
+        entry.body["properties"]["provisioningState"] = "Updating".into();
+        let mut own = None;
+        match verb {
+            "delete" => {
+                removal::begin(world, &INSTANCES, &id, cause);
+                continue;
+            }
+            "start" => own = power::start(world, &vm, cause),
+            "deallocate" => power::stop(world, &vm, Power::Deallocated, cause),
+            "poweroff" => power::stop(world, &vm, Power::Stopped, cause),
+            "restart" => power::restart(world, &vm, cause),
+            "manualupgrade" => fleet::upgrade(world, &vm, cause),
+            _ => power::reimage(world, &vm, cause),
+        }
+        failure = own.clone().or(failure);
+        let operation = operations::begin(world, &id, timing);
+        world.after(timing.takes, Step::Settle { operation, failure: own });
+    }
+    let operation = operations::begin(world, &request.route.id, timing);
+    world.after(timing.takes, Step::Settle { operation: operation.clone(), failure });
+    Ok(operations::link(world, request, Reply::empty(202), &operation, timing))
+}

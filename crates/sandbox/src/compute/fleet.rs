@@ -1,0 +1,275 @@
+//! The VMs of a scale set: how they come from its model, follow it, and go.
+
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::images::{self, Resolved};
+use super::instances::INSTANCES;
+use super::model::PROFILE;
+use super::power::{self, Power};
+use super::sizes;
+use crate::arm::operations::Failure;
+use crate::arm::removal;
+use crate::json::{at, items, items_mut, take, text};
+use crate::machine::{Caller, Identity, Vm, VmId};
+use crate::network::{self, interface};
+use crate::store::{Entry, INTERNET};
+use crate::world::World;
+
+/// What the instances of one scale set share.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Fleet {
+    /// Each custom data and user data that an instance was given, once.
+    texts: Vec<String>,
+    next_instance: u64,
+}
+
+/// What Azure knows of an instance beyond its resource. Its data are indexes into [`Fleet::texts`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Machine {
+    /// Without its custom data and identities, which [`Machine::describe`] adds.
+    pub vm: Vm,
+    pub power: Power,
+    pub has_booted: bool,
+    /// The version of the model that it has.
+    pub model: u64,
+    /// The custom data that its disk was given, and that a reimage would give it.
+    pub disk_data: usize,
+    pub model_data: usize,
+    pub user_data: usize,
+}
+
+impl Machine {
+    /// Whether the nodes know of it.
+    pub fn is_known(&self) -> bool {
+        self.has_booted && self.power != Power::Retired
+    }
+
+    fn text<'a>(&self, world: &'a World, index: usize) -> &'a str {
+        world.fleets.get(&self.vm.scale_set_id.to_ascii_lowercase()).map_or("", |fleet| &fleet.texts[index])
+    }
+
+    pub fn user_data<'a>(&self, world: &'a World) -> &'a str {
+        self.text(world, self.user_data)
+    }
+
+    pub fn describe(&self, world: &World) -> Vm {
+        let assigned = world.store.body(&self.vm.scale_set_id)["identity"]["userAssignedIdentities"].as_object();
+        let identities =
+            assigned.into_iter().flatten().filter_map(|(id, _)| world.store.get(id)).map(|identity| Identity {
+                id: identity.id().into(),
+                client_id: text(&identity.properties()["clientId"]).into(),
+                principal_id: text(&identity.properties()["principalId"]).into(),
+            });
+        Vm { identities: identities.collect(), custom_data: self.text(world, self.disk_data).into(), ..self.vm.clone() }
+    }
+}
+
+/// Keeps a text for a scale set's instances, and returns its index.
+pub fn intern(world: &mut World, set: &str, text: &str) -> usize {
+    let texts = &mut world.fleets.entry(set.to_ascii_lowercase()).or_default().texts;
+    texts.iter().rposition(|known| known == text).unwrap_or_else(|| {
+        texts.push(text.into());
+        texts.len() - 1
+    })
+}
+
+pub fn vm_id(instance: &Value) -> VmId {
+    VmId(text(&instance["properties"]["vmId"]).into())
+}
+
+/// The VMs of a scale set that are not being deleted.
+pub fn members(world: &World, set: &str) -> Vec<VmId> {
+    world.store.list(INSTANCES.name, set).filter(|entry| !entry.is_deleting()).map(|entry| vm_id(&entry.body)).collect()
+}
+
+/// How many VMs each zone of a scale set has.
+fn spread(world: &World, set: &Entry) -> Vec<(String, usize)> {
+    let members = members(world, set.id());
+    let count = |zone: &str| members.iter().filter(|vm| world.machines[vm].vm.zone.as_deref() == Some(zone)).count();
+    items(&set.body["zones"]).iter().map(|zone| (text(zone).to_owned(), count(text(zone)))).collect()
+}
+
+/// Adds instances, each in a zone that has the fewest. It returns the failure of any that found no capacity.
+pub fn grow(world: &mut World, set: &str, count: usize, cause: Caller) -> Option<Failure> {
+    let set = world.store.get(set).filter(|_| count > 0)?.clone();
+    let profile = &set.properties()[PROFILE];
+    let image = images::resolve(world, &profile["storageProfile"]["imageReference"]).ok()?;
+    let configuration = &interface::primary(&profile["networkProfile"]).1["properties"];
+    let subnet = text(&configuration["subnet"]["id"]);
+    let addresses: Vec<_> = network::free_addresses(world, subnet).take(count).collect();
+    let public_count = if configuration["publicIPAddressConfiguration"].is_object() { count } else { 0 };
+    let mut public: Vec<_> = network::free_public_addresses(world).take(public_count).collect();
+    let (mut zones, mut failure) = (spread(world, &set), None);
+    for address in addresses {
+        world.rng().shuffle(&mut zones);
+        let zone = zones.iter_mut().min_by_key(|(_, count)| *count).map(|(zone, count)| {
+            *count += 1;
+            zone.clone()
+        });
+        let vm = describe_new(world, &set, &image, (subnet, address), zone);
+        let leases =
+            [(network::lease_key(subnet), address)].into_iter().chain(public.pop().map(|own| (INTERNET.into(), own)));
+        let mut entry = Entry { body: skeleton(world, &set, &vm), leases: leases.collect(), ..Entry::default() };
+        let mut machine = Machine {
+            vm,
+            power: Power::Deallocated,
+            has_booted: false,
+            model: 0,
+            disk_data: 0,
+            model_data: 0,
+            user_data: 0,
+        };
+        apply_model(world, &set, &image, &mut entry.body, &mut machine);
+        machine.disk_data = machine.model_data;
+        let id = machine.vm.vm_id.clone();
+        world.store.put(entry);
+        world.machines.insert(id.clone(), machine);
+        failure = power::create(world, &id, cause).or(failure);
+    }
+    failure
+}
+
+fn describe_new(
+    world: &mut World,
+    set: &Entry,
+    image: &Resolved,
+    (subnet, address): (&str, Ipv4Addr),
+    zone: Option<String>,
+) -> Vm {
+    let instance_id = next_instance_id(world, set.id());
+    let digits: String =
+        (0..6).rev().filter_map(|place| char::from_digit((instance_id / 36_u64.pow(place) % 36) as u32, 36)).collect();
+    let os = &set.properties()[PROFILE]["osProfile"];
+    Vm {
+        vm_id: VmId(world.guid()),
+        id: format!("{}/virtualMachines/{instance_id}", set.id()),
+        scale_set_id: set.id().into(),
+        instance_id,
+        computer_name: format!("{}{}", text(&os["computerNamePrefix"]), digits.to_ascii_uppercase()),
+        address,
+        subnet_id: subnet.into(),
+        location: text(&set.body["location"]).into(),
+        zone,
+        image: image.image.clone(),
+        size: String::new(),
+        architecture: image.architecture,
+        admin_username: text(&os["adminUsername"]).into(),
+        identities: Vec::new(),
+        custom_data: String::new(),
+        running: false,
+    }
+}
+
+/// Ids rise with gaps, unless `instance-ids` offers one that is free.
+fn next_instance_id(world: &mut World, set: &str) -> u64 {
+    let gap = world.rng().u64(0..3);
+    let fleet = world.fleets.entry(set.to_ascii_lowercase()).or_default();
+    let mut offered = world.faults.instance_ids.iter().copied();
+    let id = offered
+        .find(|id| world.store.get(&format!("{set}/virtualMachines/{id}")).is_none())
+        .unwrap_or(fleet.next_instance + gap);
+    fleet.next_instance = fleet.next_instance.max(id + 1);
+    id
+}
+
+/// The part of an instance that no model changes.
+fn skeleton(world: &World, set: &Entry, vm: &Vm) -> Value {
+    let mut os = set.properties()[PROFILE]["osProfile"].clone();
+    take(&mut os, "computerNamePrefix");
+    os["computerName"] = vm.computer_name.as_str().into();
+    let mut body = json!({
+        "id": vm.id,
+        "name": format!("{}_{}", text(&set.body["name"]), vm.instance_id),
+        "type": INSTANCES.name,
+        "location": vm.location,
+        "instanceId": vm.instance_id.to_string(),
+        "etag": "\"1\"",
+        "properties": {
+            "vmId": vm.vm_id,
+            "provisioningState": "Creating",
+            "modelDefinitionApplied": "VirtualMachineScaleSet",
+            "osProfile": os,
+            "timeCreated": world.timestamp(),
+        },
+    });
+    if let Some(zone) = &vm.zone {
+        body["zones"] = json!([zone]);
+    }
+    body
+}
+
+/// Disks that were attached to the instance itself stay.
+fn apply_model(world: &mut World, set: &Entry, image: &Resolved, body: &mut Value, machine: &mut Machine) {
+    let (profile, size) = (&set.properties()[PROFILE], text(&set.body["sku"]["name"]));
+    let mut storage = profile["storageProfile"].clone();
+    if let Some(version) = &image.version {
+        storage["imageReference"]["exactVersion"] = version.as_str().into();
+    }
+    let attached = items(&body["properties"]["storageProfile"]["dataDisks"]).iter();
+    items_mut(&mut storage["dataDisks"]).extend(attached.filter(|disk| disk["createOption"] == "Attach").cloned());
+    body["sku"] = json!({ "name": size, "tier": "Standard" });
+    body["properties"]["storageProfile"] = storage;
+    *at(body, "properties/hardwareProfile/vmSize") = size.into();
+    body["properties"][interface::PROFILE] =
+        json!({ "networkInterfaceConfigurations": profile["networkProfile"]["networkInterfaceConfigurations"] });
+    machine.vm.size = sizes::find(size).map_or(size, |size| &size.name).into();
+    (machine.vm.image, machine.vm.architecture) = (image.image.clone(), image.architecture);
+    machine.model = set.hidden["model"].as_u64().unwrap_or_default();
+    [machine.model_data, machine.user_data] =
+        ["customData", "userData"].map(|key| intern(world, set.id(), text(&set.hidden[key])));
+}
+
+/// Brings an instance to the latest model. Another image wipes its disk, and another size restarts it.
+pub fn upgrade(world: &mut World, vm: &VmId, cause: Caller) {
+    let Some(old) = world.machines.get(vm).map(|machine| machine.vm.clone()) else { return };
+    let (Some(set), Some(mut entry)) = (world.store.get(&old.scale_set_id).cloned(), world.store.get(&old.id).cloned())
+    else {
+        return;
+    };
+    let Ok(image) = images::resolve(world, &set.properties()[PROFILE]["storageProfile"]["imageReference"]) else {
+        return;
+    };
+    let Some(mut machine) = world.machines.remove(vm) else { return };
+    apply_model(world, &set, &image, &mut entry.body, &mut machine);
+    let (is_wiped, is_resized) = (machine.vm.image != old.image, machine.vm.size != old.size);
+    world.store.put(entry);
+    world.machines.insert(vm.clone(), machine);
+    if is_wiped {
+        power::reimage(world, vm, cause);
+    } else if is_resized {
+        power::restart(world, vm, cause);
+    }
+}
+
+/// The default scale-in policy: from the fullest zone, the highest id that is not protected.
+pub fn shrink(world: &mut World, set: &str, count: usize, cause: Caller) {
+    let is_protected = |vm: &&Vm| {
+        let policy = &world.store.body(&vm.id)["properties"]["protectionPolicy"];
+        policy["protectFromScaleIn"] == true || policy["protectFromScaleSetActions"] == true
+    };
+    let members = members(world, set);
+    let mut vms: Vec<_> = members.iter().map(|vm| &world.machines[vm].vm).collect();
+    vms.sort_by_key(|vm| (!is_protected(vm), vm.instance_id));
+    // Numbering the VMs within each zone makes the highest numbers those of the fullest zone.
+    let mut counts = std::collections::BTreeMap::<_, usize>::new();
+    let mut ranked = Vec::new();
+    for vm in vms {
+        let rank = counts.entry(&vm.zone).and_modify(|count| *count += 1).or_default();
+        ranked.extend((!is_protected(&vm)).then(|| (*rank, vm.instance_id, vm.id.clone())));
+    }
+    ranked.sort();
+    for (.., id) in ranked.iter().rev().take(count) {
+        removal::begin(world, &INSTANCES, id, cause);
+    }
+    let left = members.len() - count.min(ranked.len());
+    set_capacity(world, set, left);
+}
+
+pub fn set_capacity(world: &mut World, set: &str, capacity: usize) {
+    if let Some(set) = world.store.get_mut(set) {
+        set.body["sku"]["capacity"] = capacity.into();
+    }
+}

@@ -1,0 +1,158 @@
+//! The instances of a scale set, as resources.
+
+use serde_json::{Value, json};
+
+use super::fleet::{self, Machine};
+use super::power::{self, Power};
+use super::{model, scale_sets};
+use crate::arm::kind::{Draft, Endpoint, Etag, Kind, endpoint};
+use crate::arm::{Request, versions, view, write};
+use crate::json::{at, items, items_mut, members, take, text};
+use crate::machine::Caller;
+use crate::network::interface;
+use crate::store::Entry;
+use crate::wire::{Answer, Reply, refuse};
+use crate::world::World;
+use crate::{id, timings};
+
+pub static INSTANCES: Kind = Kind {
+    name: "Microsoft.Compute/virtualMachineScaleSets/virtualMachines",
+    versions: versions::COMPUTE,
+    etag: Etag::Counter,
+    merges: true,
+    pending: ["Updating"; 2],
+    update: timings::COMPUTE_UPDATE,
+    delete: timings::COMPUTE_DELETE,
+    admit,
+    stored: |world, draft| {
+        if let Value::String(data) = take(&mut draft.hidden, "userData") {
+            let index = fleet::intern(world, id::parent(&draft.id), &data);
+            world.machines.entry(fleet::vm_id(&draft.body)).and_modify(|machine| machine.user_data = index);
+        }
+    },
+    present,
+    deleting,
+    removing: |world, id| drop(world.machines.remove(&fleet::vm_id(world.store.body(id)))),
+    ..Kind::CHILD
+};
+
+pub const ENDPOINTS: &[Endpoint] = &[
+    endpoint(
+        ("GET", "Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines/*/instanceView"),
+        versions::COMPUTE,
+        "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/instanceView/read",
+        |world, request| {
+            let entry = view::require(world, &INSTANCES, &request.route.id)?;
+            Reply::ok(&instance_view(entry, &world.machines[&fleet::vm_id(&entry.body)]))
+        },
+    ),
+    endpoint(
+        ("GET", "Microsoft.Compute/virtualMachineScaleSets/*/instanceView"),
+        versions::COMPUTE,
+        "Microsoft.Compute/virtualMachineScaleSets/instanceView/read",
+        summary,
+    ),
+];
+
+/// Of an instance, only its network, its data disks, its protection and its user data can be written.
+fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
+    if draft.is_new() {
+        return Err(view::missing("NotFound", &draft.id));
+    }
+    let mut sent = take(&mut std::mem::replace(&mut draft.body, draft.old.clone()), "properties");
+    *at(&mut draft.hidden, "userData") = take(&mut sent, "userData");
+    model::check_data("User data", text(&draft.hidden["userData"]), 65_536)?;
+    model::complete_network(at(&mut sent, interface::PROFILE));
+    model::check_network(world, &sent[interface::PROFILE])?;
+    let disks = items_mut(at(&mut sent, "storageProfile/dataDisks"));
+    disks.retain(|disk| disk["toBeDetached"] != true);
+    model::check_luns(disks)?;
+    for disk in disks.iter().filter_map(|disk| world.store.get(text(&disk["managedDisk"]["id"]))) {
+        if let Some(other) = world.store.users(disk.id()).find(|user| user.id() != draft.id) {
+            refuse!(409, "OperationNotAllowed", "Disk {} is already attached to {}.", disk.id(), other.id());
+        } else if !items(&disk.body["zones"]).is_empty() && disk.body["zones"] != draft.old["zones"] {
+            refuse!(400, "BadRequest", "Disk {} is not in the same zone as the VM.", disk.id());
+        }
+    }
+    draft.properties()["storageProfile"]["dataDisks"] = std::mem::take(disks).into();
+    let writable =
+        members(&mut sent).iter().filter(|(key, _)| [interface::PROFILE, "protectionPolicy"].contains(&key.as_str()));
+    members(draft.properties()).extend(writable.map(|(key, value)| (key.clone(), value.clone())));
+    Ok(())
+}
+
+fn deleting(world: &mut World, id: &str, cause: Caller) {
+    let (set, vm) = (id::parent(id), fleet::vm_id(world.store.body(id)));
+    if power::retire(world, &vm, false, cause) {
+        fleet::set_capacity(world, set, scale_sets::capacity(world.store.body(set)).saturating_sub(1));
+        write::touch(world, set);
+    }
+}
+
+fn present(world: &World, entry: &Entry, body: &mut Value, expand: &str) {
+    let (Some(machine), Some(set)) = (world.machines.get(&fleet::vm_id(body)), world.store.get(id::parent(entry.id())))
+    else {
+        return;
+    };
+    if let Some(tags) = set.body.get("tags") {
+        body["tags"] = tags.clone();
+    }
+    let properties = &mut body["properties"];
+    properties["latestModelApplied"] = (set.hidden["model"] == machine.model).into();
+    properties["networkProfile"] = json!({ "networkInterfaces": [{ "id": interface::id(entry) }] });
+    if expand.contains("userdata") && !machine.user_data(world).is_empty() {
+        properties["userData"] = machine.user_data(world).into();
+    }
+    if expand.contains("instanceview") {
+        properties["instanceView"] = instance_view(entry, machine);
+    }
+}
+
+fn provisioning_status(entry: &Entry) -> Value {
+    match text(&entry.properties()["provisioningState"]).to_ascii_lowercase().as_str() {
+        "failed" => json!({
+            "code": "ProvisioningState/failed/AllocationFailed",
+            "level": "Error",
+            "displayStatus": "Provisioning failed",
+            "message": "Allocation failed. We do not have sufficient capacity for the VM size.",
+        }),
+        state => status("ProvisioningState", state, "Provisioning"),
+    }
+}
+
+fn status(group: &str, state: &str, label: &str) -> Value {
+    json!({ "code": format!("{group}/{state}"), "level": "Info", "displayStatus": format!("{label} {state}") })
+}
+
+fn instance_view(entry: &Entry, machine: &Machine) -> Value {
+    let power = match machine.power {
+        Power::Starting => Some("starting"),
+        Power::Running => Some("running"),
+        Power::Stopped | Power::Retired => Some("stopped"),
+        Power::Deallocated => machine.has_booted.then_some("deallocated"),
+    };
+    let statuses = [provisioning_status(entry)].into_iter().chain(power.map(|state| status("PowerState", state, "VM")));
+    let mut view =
+        json!({ "platformUpdateDomain": 0, "platformFaultDomain": 0, "statuses": statuses.collect::<Value>() });
+    if machine.power == Power::Running {
+        let vm = &machine.vm;
+        let ready = json!({ "code": "ProvisioningState/succeeded", "level": "Info", "displayStatus": "Ready" });
+        view["vmAgent"] = json!({ "statuses": [ready] });
+        [view["computerName"], view["osName"], view["osVersion"]] =
+            [&vm.computer_name, &vm.image.os, &vm.image.os_version].map(|text| json!(text));
+    }
+    view
+}
+
+fn summary(world: &mut World, request: &Request) -> Answer {
+    let set = view::require(world, &scale_sets::SCALE_SETS, &request.route.id)?;
+    let mut counts = std::collections::BTreeMap::<_, usize>::new();
+    for instance in world.store.list(INSTANCES.name, set.id()) {
+        *counts.entry(text(&instance.properties()["provisioningState"]).to_ascii_lowercase()).or_default() += 1;
+    }
+    let counts =
+        counts.iter().map(|(state, count)| json!({ "code": format!("ProvisioningState/{state}"), "count": count }));
+    Reply::ok(
+        &json!({ "virtualMachine": { "statusesSummary": counts.collect::<Value>() }, "statuses": [provisioning_status(set)] }),
+    )
+}

@@ -1,0 +1,214 @@
+//! What Azure demands of a scale set's model, and what it fills in.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::images::{self, Resolved};
+use super::sizes::Size;
+use crate::id;
+use crate::json::{at, fill, is, items, items_mut, text};
+use crate::network::{balancers, interface};
+use crate::wire::{Answer, refuse};
+use crate::world::World;
+
+/// Within a scale set's `properties`.
+pub const PROFILE: &str = "virtualMachineProfile";
+
+const FIXED: [&str; 9] = [
+    "orchestrationMode",
+    "platformFaultDomainCount",
+    "virtualMachineProfile/priority",
+    "virtualMachineProfile/evictionPolicy",
+    "virtualMachineProfile/osProfile/computerNamePrefix",
+    "virtualMachineProfile/osProfile/adminUsername",
+    "virtualMachineProfile/storageProfile/osDisk/osType",
+    "virtualMachineProfile/storageProfile/osDisk/createOption",
+    "virtualMachineProfile/storageProfile/osDisk/managedDisk/storageAccountType",
+];
+
+const RESERVED_USERS: [&str; 8] = ["root", "admin", "administrator", "user", "test", "guest", "backup", "sys"];
+
+/// Refuses custom data or user data that is not base64 of at most this many bytes.
+pub fn check_data(name: &str, data: &str, limit: usize) -> Answer<()> {
+    if !BASE64_STANDARD.decode(data).is_ok_and(|bytes| bytes.len() <= limit) {
+        refuse!(400, "InvalidParameter", "{name} must be in Base64 encoding, and at most {limit} bytes long.");
+    }
+    Ok(())
+}
+
+pub fn complete(set: &mut Value, size: &Size, image: &Resolved) {
+    let (is_zonal, capacity) = (!items(&set["zones"]).is_empty(), set["sku"]["capacity"].as_u64());
+    fill(set, json!({ "sku": { "tier": "Standard", "capacity": 0 } }));
+    let defaults = json!({
+        "orchestrationMode": "Uniform",
+        "overprovision": true,
+        "doNotRunExtensionsOnOverprovisionedVMs": false,
+        "singlePlacementGroup": !is_zonal && capacity <= Some(100),
+        "platformFaultDomainCount": if is_zonal { 1 } else { 5 },
+    });
+    fill(&mut set["properties"], defaults);
+    let profile = at(&mut set["properties"], PROFILE);
+    let managed = json!({ "storageAccountType": if size.premium { "Premium_LRS" } else { "Standard_LRS" } });
+    let disk = json!({ "osType": image.os_type(), "createOption": "FromImage", "caching": "None", "diskSizeGB": image.disk_size_gb(), "managedDisk": managed });
+    let os = json!({ "secrets": [], "allowExtensionOperations": true, "requireGuestProvisionSignal": true });
+    fill(profile, json!({ "osProfile": os, "storageProfile": { "osDisk": disk } }));
+    if image.os_type() == "Linux" {
+        let linux = json!({ "disablePasswordAuthentication": false, "provisionVMAgent": true });
+        fill(at(profile, "osProfile/linuxConfiguration"), linux);
+    }
+    if is(&profile["priority"], "Spot") {
+        fill(profile, json!({ "evictionPolicy": "Deallocate", "billingProfile": { "maxPrice": -1.0 } }));
+    }
+    for disk in profile["storageProfile"].get_mut("dataDisks").into_iter().flat_map(items_mut) {
+        fill(disk, json!({ "caching": "None", "managedDisk": managed }));
+    }
+    complete_network(at(profile, "networkProfile"));
+}
+
+pub fn complete_network(profile: &mut Value) {
+    for interface in items_mut(at(profile, "networkInterfaceConfigurations")) {
+        let defaults = json!({
+            "enableAcceleratedNetworking": false,
+            "disableTcpStateTracking": false,
+            "enableIPForwarding": false,
+            "dnsSettings": { "dnsServers": [] },
+        });
+        fill(at(interface, "properties"), defaults);
+        for configuration in items_mut(at(interface, "properties/ipConfigurations")) {
+            fill(at(configuration, "properties"), json!({ "privateIPAddressVersion": "IPv4" }));
+        }
+    }
+}
+
+pub fn check_unchanged(old: &Value, new: &Value) -> Answer<()> {
+    let read = |set: &Value, path: &str| match set["properties"].pointer(&format!("/{path}")) {
+        Some(value) if value != "Regular" => value.clone(),
+        _ => Value::Null,
+    };
+    let changed = FIXED.into_iter().find(|path| read(old, path) != read(new, path));
+    let zones = items(&old["zones"]).iter().any(|zone| !items(&new["zones"]).contains(zone)).then_some("zones");
+    let placement = "singlePlacementGroup";
+    let placement = (read(old, placement) == false && read(new, placement) == true).then_some(placement);
+    let image = |set: &Value, key| {
+        text(&set["properties"][PROFILE]["storageProfile"]["imageReference"][key]).to_ascii_lowercase()
+    };
+    let publisher = (image(old, "publisher") != image(new, "publisher")).then_some("imageReference.publisher");
+    match changed.or(zones).or(placement).or(publisher) {
+        Some(path) => {
+            refuse!(409, "PropertyChangeNotAllowed", "Changing property '{}' is not allowed.", id::name(path))
+        }
+        None => Ok(()),
+    }
+}
+
+/// `has_password` says whether an admin password was ever sent.
+pub fn check(world: &World, set: &Value, size: &Size, image: &Resolved, has_password: bool) -> Answer<()> {
+    let (properties, profile) = (&set["properties"], &set["properties"][PROFILE]);
+    let limit = if properties["singlePlacementGroup"] == true { 100 } else { 1000 };
+    if properties["orchestrationMode"] != "Uniform" {
+        refuse!(400, "NotModelledBySandbox", "The sandbox has Uniform scale sets alone.");
+    } else if !properties["upgradePolicy"]["mode"].is_string() {
+        refuse!(400, "InvalidParameter", "Required parameter 'upgradePolicy' is missing (null).");
+    } else if set["sku"]["capacity"].as_u64().is_none_or(|capacity| capacity > limit) {
+        refuse!(400, "InvalidParameter", "The capacity of this scale set must be between 0 and {limit}.");
+    } else if properties["zoneBalance"] == true && items(&set["zones"]).len() < 2 {
+        refuse!(400, "InvalidParameter", "zoneBalance can be set only on a scale set with more than one zone.");
+    }
+    let is_probe = |extension: &Value| text(&extension["properties"]["type"]).starts_with("ApplicationHealth");
+    let has_health = items(&profile["extensionProfile"]["extensions"]).iter().any(is_probe)
+        || profile["networkProfile"]["healthProbe"].is_object();
+    if properties["automaticRepairsPolicy"]["enabled"] == true && !has_health {
+        refuse!(400, "BadRequest", "Automatic repairs need a health probe or the application health extension.");
+    }
+    check_os(&profile["osProfile"], has_password)?;
+    check_hardware(profile, size, image)?;
+    images::check_plan(world, image, &set["plan"])?;
+    check_network(world, &profile["networkProfile"])
+}
+
+fn check_os(os: &Value, has_password: bool) -> Answer<()> {
+    let (prefix, user) = (text(&os["computerNamePrefix"]), text(&os["adminUsername"]));
+    let keys = items(&os["linuxConfiguration"]["ssh"]["publicKeys"]);
+    let is_key = |key: &Value| {
+        let mut words = text(&key["keyData"]).split_whitespace();
+        matches!(words.next(), Some("ssh-rsa" | "ssh-ed25519"))
+            && words.next().is_some_and(|data| BASE64_STANDARD.decode(data).is_ok())
+    };
+    let parameter = if !(1..=58).contains(&prefix.len())
+        || !prefix.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+    {
+        "computerNamePrefix"
+    } else if !(1..=64).contains(&user.len()) || RESERVED_USERS.contains(&user) {
+        "adminUsername"
+    } else if !keys.iter().all(is_key) {
+        "linuxConfiguration.ssh.publicKeys.keyData"
+    } else if keys.iter().any(|key| key["path"] != format!("/home/{user}/.ssh/authorized_keys")) {
+        "linuxConfiguration.ssh.publicKeys.path"
+    } else if os["linuxConfiguration"]["disablePasswordAuthentication"] == true {
+        if keys.is_empty() { "linuxConfiguration.ssh" } else { return Ok(()) }
+    } else if has_password {
+        return Ok(());
+    } else {
+        "adminPassword"
+    };
+    refuse!(400, "InvalidParameter", "The value of parameter osProfile.{parameter} is missing or invalid.")
+}
+
+fn check_hardware(profile: &Value, size: &Size, image: &Resolved) -> Answer<()> {
+    let (storage, security) = (&profile["storageProfile"], &profile["securityProfile"]);
+    let data_disks = items(&storage["dataDisks"]);
+    let is_premium = |disk: &Value| text(&disk["managedDisk"]["storageAccountType"]).starts_with("Premium");
+    let lacks = if size.architecture != image.architecture || !size.generations.contains(&image.generation) {
+        "the image's processor or hypervisor generation"
+    } else if !size.premium && data_disks.iter().chain([&storage["osDisk"]]).any(is_premium) {
+        "premium storage"
+    } else if !size.premium && security["encryptionAtHost"] == true {
+        "encryption at host"
+    } else if is(&security["securityType"], "TrustedLaunch")
+        && !(size.takes_trusted_launch() && image.generation == "V2")
+    {
+        "Trusted Launch with this image"
+    } else if is(&profile["priority"], "Spot") && !size.takes_spot() {
+        "Spot"
+    } else {
+        ""
+    };
+    if !lacks.is_empty() {
+        refuse!(400, "BadRequest", "The VM size '{}' does not support {lacks}.", size.name);
+    } else if storage["osDisk"]["diskSizeGB"].as_u64() < Some(image.disk_size_gb()) {
+        refuse!(409, "OperationNotAllowed", "The OS disk is smaller than the image's {} GB.", image.disk_size_gb());
+    } else if !is(&profile["priority"], "Spot")
+        && !(profile["evictionPolicy"].is_null() && profile["billingProfile"].is_null())
+    {
+        refuse!(400, "InvalidParameter", "An eviction policy and a price can be set only on Spot scale sets.");
+    }
+    check_luns(data_disks)
+}
+
+pub fn check_luns(disks: &[Value]) -> Answer<()> {
+    let is_taken = |index: usize| disks[..index].iter().any(|other| other["lun"] == disks[index]["lun"]);
+    if (0..disks.len()).any(|index| is_taken(index) || disks[index]["lun"].as_u64().is_none_or(|lun| lun > 63)) {
+        refuse!(400, "InvalidParameter", "Each data disk needs a LUN of its own, from 0 to 63.");
+    }
+    Ok(())
+}
+
+/// An interface joins at most one public and one internal load balancer.
+pub fn check_network(world: &World, profile: &Value) -> Answer<()> {
+    let (_, configuration) = interface::primary(profile);
+    if !configuration["properties"]["subnet"]["id"].is_string() {
+        refuse!(400, "InvalidParameter", "The primary IP configuration of the network profile needs a subnet.");
+    }
+    let is_internal = |balancer: &str| {
+        world.store.body(balancer)["properties"][balancers::FRONTENDS][0]["properties"]["subnet"].is_object()
+    };
+    let balancers: Vec<_> = interface::pools(configuration).map(id::parent).collect();
+    for one in &balancers {
+        if let Some(other) = balancers.iter().find(|other| *other != one && is_internal(other) == is_internal(one)) {
+            let code = "NetworkInterfaceUsesMultipleLoadBalancersOfSameType";
+            refuse!(400, code, "An interface cannot be in both {one} and {other}, which are of the same type.");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! A VM's power state, and what the nodes hear of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::run_commands;
+use crate::arm::operations::{self, Failure};
+use crate::machine::{Caller, Change, VmId};
+use crate::timings;
+use crate::world::{Step, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Power {
+    Starting,
+    Running,
+    Stopped,
+    Deallocated,
+    /// It is being deleted.
+    Retired,
+}
+
+fn set(world: &mut World, vm: &VmId, power: Power) -> Option<Power> {
+    let machine = world.machines.get_mut(vm).filter(|machine| machine.power != Power::Retired)?;
+    machine.vm.running = power == Power::Running;
+    Some(std::mem::replace(&mut machine.power, power))
+}
+
+fn power(world: &World, vm: &VmId) -> Option<Power> {
+    world.machines.get(vm).map(|machine| machine.power)
+}
+
+/// Provisions a new instance. One for which there is no capacity stays, as `Failed`.
+pub fn create(world: &mut World, vm: &VmId, cause: Caller) -> Option<Failure> {
+    let id = world.machines[vm].vm.id.clone();
+    let operation = operations::begin(world, &id, timings::SCALE_OUT);
+    let failure = start(world, vm, cause);
+    world.after(timings::SCALE_OUT.takes, Step::Settle { operation, failure: failure.clone() });
+    failure
+}
+
+/// Starts a VM that is off, unless it must be allocated and there is no capacity.
+pub fn start(world: &mut World, vm: &VmId, cause: Caller) -> Option<Failure> {
+    let state = power(world, vm).filter(|state| matches!(state, Power::Stopped | Power::Deallocated))?;
+    if state == Power::Deallocated && world.faults.fails_allocation() {
+        let code = if world.machines[vm].vm.zone.is_some() { "ZonalAllocationFailed" } else { "AllocationFailed" };
+        return Some(Failure::new(code, "Allocation failed. We do not have sufficient capacity for the VM size."));
+    }
+    set(world, vm, Power::Starting);
+    world.after(timings::BOOT, Step::Boot { vm: vm.clone(), wiped: false, cause });
+    None
+}
+
+pub fn boot(world: &mut World, vm: &VmId, wiped: bool, cause: Caller) {
+    let Some(machine) = world.machines.get_mut(vm) else { return };
+    if machine.power != Power::Starting && !(wiped && machine.power == Power::Running) {
+        return;
+    }
+    let change = match (std::mem::replace(&mut machine.has_booted, true), wiped) {
+        (false, _) => Change::Created,
+        (true, false) => Change::Started,
+        (true, true) => Change::Reimaged,
+    };
+    if wiped {
+        machine.disk_data = machine.model_data;
+    }
+    set(world, vm, Power::Running);
+    world.announce(vm, change, cause);
+    run_commands::booted(world, vm, wiped);
+}
+
+/// Leaves a VM [`Power::Stopped`] or [`Power::Deallocated`].
+pub fn stop(world: &mut World, vm: &VmId, to: Power, cause: Caller) {
+    if set(world, vm, to) == Some(Power::Running) {
+        run_commands::halted(world, vm);
+        world.announce(vm, Change::Stopped, cause);
+    }
+}
+
+pub fn restart(world: &mut World, vm: &VmId, cause: Caller) {
+    if power(world, vm) == Some(Power::Running) {
+        stop(world, vm, Power::Stopped, cause);
+        start(world, vm, cause);
+    }
+}
+
+/// The disk is lost at once, and a VM that was off comes on.
+pub fn reimage(world: &mut World, vm: &VmId, cause: Caller) {
+    run_commands::halted(world, vm);
+    set(world, vm, Power::Running);
+    boot(world, vm, true, cause);
+}
+
+/// Powers a VM off for good, and says whether that is news.
+pub fn retire(world: &mut World, vm: &VmId, with_scale_set: bool, cause: Caller) -> bool {
+    let is_news = set(world, vm, Power::Retired).is_some();
+    if is_news && world.machines[vm].has_booted {
+        run_commands::halted(world, vm);
+        world.announce(vm, Change::Deleted { with_scale_set }, cause);
+    }
+    is_news
+}

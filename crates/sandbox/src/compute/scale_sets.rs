@@ -1,0 +1,125 @@
+//! Uniform scale sets. A write changes the model at once, and instances follow as the upgrade policy says.
+
+use serde_json::{Value, json};
+
+use super::model::{self, PROFILE};
+use super::{fleet, images, instances, power, sizes};
+use crate::arm::kind::{Draft, Etag, Kind};
+use crate::arm::{removal, versions};
+use crate::json::{at, fill, is, items, items_mut, members, take, text};
+use crate::network::{self, balancing_rules, interface};
+use crate::store::Entry;
+use crate::wire::{Answer, refuse};
+use crate::world::World;
+use crate::{id, timings};
+
+pub static SCALE_SETS: Kind = Kind {
+    name: "Microsoft.Compute/virtualMachineScaleSets",
+    versions: versions::COMPUTE,
+    etag: Etag::Counter,
+    merges: true,
+    pending: ["Creating", "Updating"],
+    create: timings::SCALE_OUT,
+    update: timings::COMPUTE_UPDATE,
+    delete: timings::COMPUTE_DELETE,
+    admit,
+    stored,
+    present,
+    deleting: |world, id, cause| {
+        for vm in fleet::members(world, id) {
+            power::retire(world, &vm, true, cause);
+            let instance = world.machines[&vm].vm.id.clone();
+            removal::mark(world, &instances::INSTANCES, &instance, cause);
+        }
+    },
+    removing: |world, id| drop(world.fleets.remove(&id.to_ascii_lowercase())),
+    ..Kind::PLAIN
+};
+
+fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
+    network::check_name(draft.name())?;
+    if draft.name().len() > 64 {
+        refuse!(400, "InvalidParameter", "The name of the scale set '{}' exceeds 64 characters.", draft.name());
+    }
+    let before = draft.hidden.clone();
+    conceal(draft)?;
+    let size = sizes::find(text(&draft.body["sku"]["name"]))?;
+    let image = images::resolve(world, &draft.body["properties"][PROFILE]["storageProfile"]["imageReference"])?;
+    model::complete(&mut draft.body, size, &image);
+    if !draft.is_new() {
+        model::check_unchanged(&draft.old, &draft.body)?;
+    }
+    model::check(world, &draft.body, size, &image, draft.hidden["adminPassword"].is_string())?;
+    sizes::check_quota(world, size, &draft.old, &draft.body)?;
+    let joining = capacity(&draft.body).saturating_sub(capacity(&draft.old));
+    if joining > 0 {
+        check_room(world, &draft.body, joining)?;
+        draft.timing = timings::SCALE_OUT;
+    }
+    draft.keep("uniqueId", world.guid());
+    draft.keep("timeCreated", world.timestamp());
+    let is_changed = before != draft.hidden
+        || draft.old["properties"][PROFILE] != draft.body["properties"][PROFILE]
+        || draft.old["sku"]["name"] != draft.body["sku"]["name"];
+    *at(&mut draft.hidden, "model") = (before["model"].as_u64().unwrap_or_default() + u64::from(is_changed)).into();
+    Ok(())
+}
+
+/// Moves what a plain GET never returns out of the body.
+fn conceal(draft: &mut Draft) -> Answer<()> {
+    let profile = at(&mut draft.body["properties"], PROFILE);
+    let user_data = take(profile, "userData");
+    let [custom_data, password] = ["customData", "adminPassword"].map(|key| take(at(profile, "osProfile"), key));
+    model::check_data("Custom data", text(&custom_data), 65_535)?;
+    model::check_data("User data", text(&user_data), 65_536)?;
+    let sent = [("userData", user_data), ("customData", custom_data), ("adminPassword", password)];
+    members(&mut draft.hidden)
+        .extend(sent.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)));
+    for extension in profile.pointer_mut("/extensionProfile/extensions").into_iter().flat_map(items_mut) {
+        fill(at(extension, "properties"), json!({ "autoUpgradeMinorVersion": false }));
+        take(&mut extension["properties"], "protectedSettings");
+    }
+    Ok(())
+}
+
+pub fn capacity(set: &Value) -> usize {
+    set["sku"]["capacity"].as_u64().unwrap_or_default() as usize
+}
+
+/// Refuses more instances than the subnet has addresses for, or an outbound rule has ports.
+fn check_room(world: &World, set: &Value, joining: usize) -> Answer<()> {
+    let (_, configuration) = interface::primary(&set["properties"][PROFILE]["networkProfile"]);
+    let subnet = text(&configuration["properties"]["subnet"]["id"]);
+    if network::free_addresses(world, subnet).take(joining).count() < joining {
+        return Err(network::subnet_is_full(subnet));
+    }
+    for pool in interface::pools(configuration) {
+        let rules = items(&world.store.body(id::parent(pool))["properties"]["outboundRules"]).iter();
+        let mut rules = rules.filter(|rule| rule["properties"]["backendAddressPool"]["id"] == pool);
+        rules.try_for_each(|rule| {
+            balancing_rules::check_ports(world, text(&rule["id"]), &rule["properties"], joining)
+        })?;
+    }
+    Ok(())
+}
+
+fn stored(world: &mut World, draft: &mut Draft) {
+    let members = fleet::members(world, &draft.id);
+    if !is(&draft.body["properties"]["upgradePolicy"]["mode"], "Manual") {
+        members.iter().for_each(|vm| fleet::upgrade(world, vm, draft.caller));
+    }
+    match capacity(&draft.body).checked_sub(members.len()) {
+        Some(joining) => draft.failure = fleet::grow(world, &draft.id, joining, draft.caller),
+        None => fleet::shrink(world, &draft.id, members.len() - capacity(&draft.body), draft.caller),
+    }
+}
+
+fn present(world: &World, entry: &Entry, body: &mut Value, expand: &str) {
+    if expand.contains("userdata") && !text(&entry.hidden["userData"]).is_empty() {
+        body["properties"][PROFILE]["userData"] = entry.hidden["userData"].clone();
+    }
+    for (id, identity) in body.pointer_mut("/identity/userAssignedIdentities").into_iter().flat_map(members) {
+        let own = &world.store.body(id)["properties"];
+        *identity = json!({ "principalId": own["principalId"], "clientId": own["clientId"] });
+    }
+}

@@ -1,0 +1,103 @@
+//! A VM's primary network interface.
+
+use std::net::Ipv4Addr;
+
+use serde_json::Value;
+
+use super::security_groups::{self, Peer};
+use crate::compute::instances::INSTANCES;
+use crate::json::{items, text};
+use crate::machine::{Blocked, Vm, VmId};
+use crate::store::{Entry, INTERNET};
+use crate::world::World;
+
+/// An instance's network profile, within its `properties`.
+pub const PROFILE: &str = "networkProfileConfiguration";
+
+/// A network profile's primary interface, and the primary IP configuration of that.
+pub fn primary(profile: &Value) -> (&Value, &Value) {
+    fn of(list: &Value) -> &Value {
+        items(list).iter().find(|item| item["properties"]["primary"] == true).unwrap_or(&list[0])
+    }
+    let interface = of(&profile["networkInterfaceConfigurations"]);
+    (interface, of(&interface["properties"]["ipConfigurations"]))
+}
+
+/// The ids of the backend pools that an IP configuration is in.
+pub fn pools(configuration: &Value) -> impl Iterator<Item = &str> {
+    items(&configuration["properties"]["loadBalancerBackendAddressPools"]).iter().map(|pool| text(&pool["id"]))
+}
+
+pub fn is_instance(entry: &Entry) -> bool {
+    entry.body["type"] == INSTANCES.name
+}
+
+/// The id of an instance's interface. `None` for any other resource.
+pub fn id(entry: &Entry) -> Option<String> {
+    let (interface, _) = primary(entry.properties().get(PROFILE)?);
+    Some(format!("{}/networkInterfaces/{}", entry.id(), text(&interface["name"])))
+}
+
+/// The id of an instance's IP configuration. `None` for any other resource.
+pub fn configuration_id(entry: &Entry) -> Option<String> {
+    let (_, configuration) = primary(entry.properties().get(PROFILE)?);
+    Some(format!("{}/ipConfigurations/{}", id(entry)?, text(&configuration["name"])))
+}
+
+pub struct Interface<'a> {
+    pub vm: &'a Vm,
+    pub public_address: Option<Ipv4Addr>,
+    /// The `properties` of the interface, and of its subnet.
+    pub properties: &'a Value,
+    pub subnet: &'a Value,
+    pub configuration: &'a Value,
+    /// The subnet's NSG and its own, where they exist.
+    groups: Vec<&'a Value>,
+}
+
+impl<'a> Interface<'a> {
+    pub fn of(world: &'a World, vm: &VmId) -> Result<Self, Blocked> {
+        let entry = world.machines.get(vm).and_then(|machine| world.store.get(&machine.vm.id));
+        entry.and_then(|entry| Self::at(world, entry)).ok_or_else(|| Blocked(format!("VM {} does not exist", vm.0)))
+    }
+
+    /// That of a resource, if it is an instance.
+    pub fn at(world: &'a World, entry: &'a Entry) -> Option<Self> {
+        let vm = &world.machines.get(&VmId(entry.properties()["vmId"].as_str()?.into()))?.vm;
+        let (interface, configuration) = primary(&entry.properties()[PROFILE]);
+        let (properties, subnet) = (&interface["properties"], &world.store.body(&vm.subnet_id)["properties"]);
+        let groups = [subnet, properties].map(|owner| world.store.body(text(&owner["networkSecurityGroup"]["id"])));
+        let public_address = entry.leases.iter().find(|(network, _)| network == INTERNET).map(|(_, address)| *address);
+        let groups = groups.into_iter().filter(|group| !group.is_null()).collect();
+        Some(Self { vm, public_address, properties, subnet, configuration, groups })
+    }
+
+    pub fn peer(&self) -> Peer {
+        Peer { address: self.vm.address, tags: &["VirtualNetwork"] }
+    }
+
+    /// Whether its NSGs let a connection out.
+    pub fn sends(&self, to: Peer, port: u16) -> Result<(), Blocked> {
+        self.filter("Outbound", self.peer(), to, port)
+    }
+
+    /// Whether its NSGs let a connection in. With none at all, a Standard address is closed to the internet.
+    pub fn receives(&self, from: Peer, to: Peer, port: u16) -> Result<(), Blocked> {
+        if self.groups.is_empty() && from.tags.contains(&"Internet") {
+            return Err(Blocked(format!("{} has no NSG that lets the internet in", self.vm.computer_name)));
+        }
+        self.filter("Inbound", from, to, port)
+    }
+
+    fn filter(&self, direction: &str, from: Peer, to: Peer, port: u16) -> Result<(), Blocked> {
+        self.groups.iter().try_for_each(|group| match security_groups::denial(group, direction, from, to, port) {
+            Some(rule) => Err(Blocked(format!(
+                "rule {rule} of NSG {} denies {} to {}:{port}",
+                text(&group["name"]),
+                from.address,
+                to.address
+            ))),
+            None => Ok(()),
+        })
+    }
+}

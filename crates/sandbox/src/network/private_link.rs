@@ -1,0 +1,185 @@
+//! Private endpoints, and the private DNS zones through which VMs find them.
+
+use std::net::Ipv4Addr;
+
+use serde_json::{Value, json};
+
+use super::{RESOURCE, free_addresses, lease_key, prepare, subnet_is_full};
+use crate::arm::kind::{Draft, Endpoint, Kind, endpoint};
+use crate::arm::{Request, paging, versions, view};
+use crate::json::{fill, is, items, items_mut, text};
+use crate::store::Entry;
+use crate::wire::{Answer, Reply, refuse};
+use crate::world::World;
+use crate::{cloud, id, storage, timings, vault};
+
+const CONNECTIONS: &str = "privateLinkServiceConnections";
+const CONFIGS: &str = "privateDnsZoneConfigs";
+
+pub static ENDPOINTS: Kind = Kind {
+    name: "Microsoft.Network/privateEndpoints",
+    create: timings::PRIVATE_ENDPOINT_WRITE,
+    admit: admit_endpoint,
+    ..RESOURCE
+};
+
+pub static ZONE_GROUPS: Kind = Kind {
+    name: "Microsoft.Network/privateEndpoints/privateDnsZoneGroups",
+    tracked: false,
+    missing: "NotFound",
+    admit: admit_zone_group,
+    ..RESOURCE
+};
+
+const DNS: Kind = Kind {
+    versions: versions::PRIVATE_DNS,
+    create: timings::PRIVATE_DNS_WRITE,
+    update: timings::PRIVATE_DNS_WRITE,
+    ..RESOURCE
+};
+
+pub static ZONES: Kind = Kind {
+    name: "Microsoft.Network/privateDnsZones",
+    admit: |_, draft| {
+        if draft.body["location"] != "global" || !draft.name().contains('.') {
+            refuse!(400, "BadRequest", "A private DNS zone is global, and its name has two labels or more.");
+        }
+        fill(draft.properties(), json!({ "maxNumberOfRecordSets": 25000, "maxNumberOfVirtualNetworkLinks": 1000 }));
+        Ok(())
+    },
+    ..DNS
+};
+
+pub static ZONE_LINKS: Kind = Kind {
+    name: "Microsoft.Network/privateDnsZones/virtualNetworkLinks",
+    missing: "NotFound",
+    admit: |_, draft| {
+        fill(draft.properties(), json!({ "registrationEnabled": false, "virtualNetworkLinkState": "Completed" }));
+        Ok(())
+    },
+    ..DNS
+};
+
+pub const RECORDS: &[Endpoint] = &[
+    endpoint(
+        ("GET", "Microsoft.Network/privateDnsZones/*/SOA/*"),
+        versions::PRIVATE_DNS,
+        "Microsoft.Network/privateDnsZones/SOA/read",
+        start_of_authority,
+    ),
+    endpoint(
+        ("GET", "Microsoft.Network/privateDnsZones/*/A"),
+        versions::PRIVATE_DNS,
+        "Microsoft.Network/privateDnsZones/A/read",
+        address_records,
+    ),
+];
+
+fn admit_endpoint(world: &mut World, draft: &mut Draft) -> Answer<()> {
+    prepare(world, draft, json!({ "manualPrivateLinkServiceConnections": [], "ipConfigurations": [] }))?;
+    let subnet = text(&draft.body["properties"]["subnet"]["id"]).to_owned();
+    let ([connection], false) = (&mut items_mut(&mut draft.body["properties"][CONNECTIONS])[..], subnet.is_empty())
+    else {
+        refuse!(400, "InvalidRequestFormat", "{} needs a subnet and one private link service connection.", draft.id);
+    };
+    let target = world.store.body(text(&connection["properties"]["privateLinkServiceId"]));
+    let suffix = match text(&connection["properties"]["groupIds"][0]) {
+        "vault" if target["type"] == vault::VAULTS.name => cloud::VAULT_SUFFIX.to_owned(),
+        "blob" if target["type"] == storage::ACCOUNTS.name => format!("blob.{}", cloud::STORAGE_SUFFIX),
+        group => {
+            refuse!(400, "IncorrectPrivateLinkServiceConnectionGroupId", "The group '{group}' is not the target's.")
+        }
+    };
+    connection["id"] = format!("{}/{CONNECTIONS}/{}", draft.id, text(&connection["name"])).into();
+    connection["properties"]["privateLinkServiceConnectionState"] =
+        json!({ "status": "Approved", "actionsRequired": "None" });
+    if draft.is_new() {
+        let address = free_addresses(world, &subnet).next().ok_or_else(|| subnet_is_full(&subnet))?;
+        draft.leases = vec![(lease_key(&subnet), address)];
+    } else if draft.old["properties"]["subnet"]["id"] != subnet {
+        refuse!(400, "CannotChangeSubnetOnExistingPrivateEndpoint", "The subnet of {} cannot be changed.", draft.id);
+    }
+    let addresses: Vec<_> = draft.leases.iter().map(|(_, address)| *address).collect();
+    let host = format!("{}.{suffix}", text(&target["name"]).to_ascii_lowercase());
+    draft.properties()["customDnsConfigs"] = json!([{ "fqdn": host, "ipAddresses": addresses }]);
+    Ok(())
+}
+
+/// A record is made only in a zone that has the name which the service's own records point to.
+fn admit_zone_group(world: &mut World, draft: &mut Draft) -> Answer<()> {
+    let endpoint = id::parent(&draft.id);
+    if world.store.list(ZONE_GROUPS.name, endpoint).any(|group| group.id() != draft.id) {
+        refuse!(400, "MoreThanOnePrivateDnsZoneGroupPerPrivateEndpointNotAllowed", "{endpoint} has a zone group.");
+    }
+    let endpoint = &world.store.body(endpoint)["properties"];
+    let is_vault = endpoint[CONNECTIONS][0]["properties"]["groupIds"][0] == "vault";
+    let record = &endpoint["customDnsConfigs"][0];
+    let name = text(&record["fqdn"]).split('.').next().unwrap_or_default();
+    for config in items_mut(&mut draft.body["properties"][CONFIGS]) {
+        let zone = id::name(text(&config["properties"]["privateDnsZoneId"])).to_ascii_lowercase();
+        let fits = zone.starts_with(if is_vault { "privatelink.vaultcore." } else { "privatelink.blob." });
+        let records = fits.then(|| json!({ "recordType": "A", "recordSetName": name, "fqdn": format!("{name}.{zone}"), "ipAddresses": record["ipAddresses"] }));
+        let id = format!("{}/{CONFIGS}/{}", draft.id, text(&config["name"]));
+        crate::json::members(config).insert("id".into(), id.into());
+        *crate::json::at(config, "properties/recordSets") = records.into_iter().collect();
+    }
+    Ok(())
+}
+
+/// The address of the private endpoint to which a host resolves in a virtual network. A network or a VM with DNS
+/// servers of its own is taken to see every zone.
+pub fn resolve(world: &World, network: &str, has_own_dns: bool, host: &str) -> Option<Ipv4Addr> {
+    let has_own_dns =
+        has_own_dns || !items(&world.store.body(network)["properties"]["dhcpOptions"]["dnsServers"]).is_empty();
+    let is_linked = |zone: &str| {
+        has_own_dns
+            || world
+                .store
+                .list(ZONE_LINKS.name, zone)
+                .any(|link| is(&link.properties()["virtualNetwork"]["id"], network))
+    };
+    let is_published = |config: &Value| {
+        !items(&config["properties"]["recordSets"]).is_empty()
+            && is_linked(text(&config["properties"]["privateDnsZoneId"]))
+    };
+    let is_found = |endpoint: &&Entry| {
+        endpoint.properties()["customDnsConfigs"][0]["fqdn"] == host
+            && world
+                .store
+                .list(ZONE_GROUPS.name, endpoint.id())
+                .any(|group| items(&group.properties()[CONFIGS]).iter().any(is_published))
+    };
+    world.store.list(ENDPOINTS.name, "").find(is_found)?.leases.first().map(|(_, address)| *address)
+}
+
+fn start_of_authority(world: &mut World, request: &Request) -> Answer {
+    let zone = view::require(world, &ZONES, id::parent(&request.route.id))?.id();
+    let record = json!({
+        "email": "hostmaster.azure.test",
+        "host": "dns.azure.test",
+        "expireTime": 2419200,
+        "minimumTtl": 10,
+        "refreshTime": 3600,
+        "retryTime": 300,
+        "serialNumber": 1,
+    });
+    let properties = json!({ "fqdn": format!("{}.", id::name(zone)), "ttl": 3600, "soaRecord": record });
+    Reply::ok(&json!({ "id": format!("{zone}/SOA/@"), "name": "@", "properties": properties }))
+}
+
+fn address_records(world: &mut World, request: &Request) -> Answer {
+    let zone = view::require(world, &ZONES, &request.route.id)?.id();
+    let configs = world
+        .store
+        .users(zone)
+        .flat_map(|group| items(&group.properties()[CONFIGS]))
+        .map(|config| &config["properties"]);
+    let records =
+        configs.filter(|config| config["privateDnsZoneId"] == zone).flat_map(|config| items(&config["recordSets"]));
+    let present = |record: &Value| {
+        let name = text(&record["recordSetName"]);
+        let properties = json!({ "ttl": 10, "aRecords": [{ "ipv4Address": record["ipAddresses"][0] }] });
+        json!({ "id": format!("{zone}/A/{name}"), "name": name, "properties": properties })
+    };
+    paging::values(world, request.call, records.map(present))
+}

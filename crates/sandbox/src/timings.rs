@@ -1,0 +1,57 @@
+//! How long Azure takes, in seconds. `docs/guides/sandbox.md` gives the source of each figure.
+
+/// How a client learns that a write has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// It has ended when the reply comes.
+    Immediate,
+    /// By polling `Azure-AsyncOperation`. A reply of 202 also has `Location`.
+    Operation,
+    /// By polling `Location`.
+    Location,
+    /// By polling the resource's `provisioningState`.
+    Resource,
+}
+
+/// The course of one write.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub style: Style,
+    pub takes: u32,
+    /// `Retry-After` on the first reply, and on each poll that finds it unfinished. Zero is no header.
+    pub retry_after: [u32; 2],
+}
+
+const fn timing(style: Style, takes: u32, retry_after: [u32; 2]) -> Timing {
+    Timing { style, takes, retry_after }
+}
+
+pub const IMMEDIATE: Timing = timing(Style::Immediate, 0, [0, 0]);
+pub const GROUP_DELETE: Timing = timing(Style::Location, 30, [15, 15]);
+
+pub const NETWORK_WRITE: Timing = timing(Style::Operation, 3, [3, 10]);
+pub const NETWORK_DELETE: Timing = timing(Style::Operation, 10, [10, 10]);
+pub const PUBLIC_ADDRESS_WRITE: Timing = timing(Style::Operation, 1, [1, 2]);
+pub const LOAD_BALANCER_WRITE: Timing = timing(Style::Operation, 0, [0, 0]);
+pub const PRIVATE_ENDPOINT_WRITE: Timing = timing(Style::Operation, 30, [10, 10]);
+pub const PRIVATE_DNS_WRITE: Timing = timing(Style::Operation, 30, [30, 30]);
+
+pub const VAULT_CREATE: Timing = timing(Style::Resource, 30, [0, 0]);
+pub const VAULT_PURGE: Timing = timing(Style::Location, 600, [5, 5]);
+pub const STORAGE_CREATE: Timing = timing(Style::Location, 17, [17, 3]);
+
+pub const SCALE_OUT: Timing = timing(Style::Operation, 60, [10, 61]);
+pub const COMPUTE_UPDATE: Timing = timing(Style::Operation, 20, [10, 37]);
+pub const COMPUTE_DELETE: Timing = timing(Style::Operation, 30, [10, 10]);
+pub const POWER_CHANGE: Timing = timing(Style::Operation, 40, [10, 10]);
+pub const DISK_WRITE: Timing = timing(Style::Operation, 2, [2, 2]);
+/// It takes this long to start the script. Unless that runs asynchronously, the operation also waits for its end.
+pub const RUN_COMMAND: Timing = timing(Style::Operation, 10, [10, 5]);
+pub const RUN_COMMAND_DELETE: Timing = timing(Style::Operation, 10, [10, 5]);
+
+/// From the write that makes or starts a VM until it boots.
+pub const BOOT: u32 = 30;
+/// Until a new identity is known to a role assignment that does not name its `principalType`.
+pub const PRINCIPAL_REPLICATION: u32 = 10;
+/// Until a new role assignment takes effect.
+pub const ROLE_PROPAGATION: u32 = 30;
