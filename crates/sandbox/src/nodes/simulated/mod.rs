@@ -21,6 +21,8 @@ mod report;
 mod rke2;
 mod session;
 mod snapshots;
+#[cfg(test)]
+mod tests;
 mod world;
 
 use std::sync::{Arc, Mutex, PoisonError};
