@@ -27,15 +27,6 @@ impl Vault {
         format!("/subscriptions/{subscription}/providers/Microsoft.KeyVault/locations/{location}/deletedVaults/{name}")
     }
 
-    /// Brings back a soft-deleted vault of this name, which would otherwise block its creation. It comes back with its
-    /// secrets and without its role assignments.
-    pub async fn recover(&self, azure: &Azure, location: &str) -> Result<()> {
-        tracing::info!("recovering the deleted vault {}", self.id.name());
-        let properties = json!({ "createMode": "recover", "tenantId": self.tenant_id, "sku": sku() });
-        azure.at(&self.id).put(&json!({ "location": location, "properties": properties })).await?;
-        Ok(())
-    }
-
     /// `None` if the caller may not look, which takes a right on the subscription.
     pub async fn is_soft_deleted(&self, azure: &Azure, location: &str) -> Result<Option<bool>> {
         match azure.at(self.deleted(location)).get().await {
@@ -73,6 +64,30 @@ impl Part for Vault {
         // Azure refuses `false` here, whatever the vault has.
         if self.purge_protection {
             resource["properties"]["enablePurgeProtection"] = true.into();
+        }
+    }
+
+    fn patched(&self) -> bool {
+        true
+    }
+}
+
+/// Brings back a soft-deleted vault of this name, which would otherwise block its creation. It comes back with its
+/// secrets and its retention, and without its role assignments.
+pub struct Recovery<'a>(pub &'a Vault);
+
+impl Part for Recovery<'_> {
+    fn id(&self) -> &ResourceId {
+        &self.0.id
+    }
+
+    fn shape(&self, resource: &mut Value) {
+        self.0.shape(resource);
+    }
+
+    fn prepare(&self, resource: &mut Value, exists: bool) {
+        if !exists {
+            overlay(resource, &json!({ "properties": { "createMode": "recover", "softDeleteRetentionInDays": null } }));
         }
     }
 

@@ -34,7 +34,7 @@ impl NodeSpec<'_> {
             "secrets": names,
             "snapshots": self.server.as_ref().map(|server| json!({
                 "container_url": server.snapshot_container_url,
-                "audience": self.cloud.storage_audience,
+                "audience": self.cloud.storage_audience(server.snapshot_container_url),
                 "retention": server.etcd.snapshot_retention,
             })),
             "cni": settings.cni,

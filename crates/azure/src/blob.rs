@@ -60,6 +60,7 @@ impl Azure {
         let cloud = self.cloud().await?;
         let mut container = service_url(container_url.trim_end_matches('/'), &cloud.storage_suffix)?;
         container.set_query(Some("restype=container&comp=list&include=metadata"));
+        let audience = cloud.storage_audience(container.as_str());
         let mut blobs = Vec::new();
         let mut marker = String::new();
         let mut visited = BTreeSet::new();
@@ -70,7 +71,7 @@ impl Azure {
             let mut request = Request::new(url, Method::Get);
             request.insert_header("x-ms-version", STORAGE_VERSION);
             request.insert_header("x-ms-date", to_rfc7231(&OffsetDateTime::now_utc()));
-            let reply = self.send(&cloud.storage_audience, &request, Repeat::Freely).await.map_err(explain)?;
+            let reply = self.send(&audience, &request, Repeat::Freely).await.map_err(explain)?;
 
             let page: Page = quick_xml::de::from_reader(reply.body())
                 .map_err(|error| reply.unexpected(format!("the reply is not a list of blobs: {error}")))?;

@@ -64,7 +64,6 @@ pub struct Cloud {
     pub vault_suffix: String,
     pub vault_audience: String,
     pub storage_suffix: String,
-    pub storage_audience: String,
 }
 
 #[derive(Deserialize)]
@@ -121,6 +120,15 @@ impl From<Environment> for Cloud {
 }
 
 impl Cloud {
+    /// The audience of a token for the storage account at `url`. The three known clouds share one. A metadata host
+    /// names none, but an account's own URL is an audience too.
+    pub fn storage_audience(&self, url: &str) -> String {
+        match self.environment {
+            Some(_) => "https://storage.azure.com".to_owned(),
+            None => url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"),
+        }
+    }
+
     fn custom(name: &str, login_url: &str, arm_url: &str, vault_suffix: &str, storage_suffix: &str) -> Self {
         let arm_url = arm_url.trim_end_matches('/');
         let vault_suffix = vault_suffix.trim_start_matches('.');
@@ -134,7 +142,6 @@ impl Cloud {
             vault_audience: format!("https://{vault_suffix}"),
             storage_suffix: storage_suffix.trim_start_matches('.').to_owned(),
             // The same in every cloud.
-            storage_audience: "https://storage.azure.com".to_owned(),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::infra::json::{self, text};
 use crate::infra::names::{StoreIds, group_of};
 use crate::infra::part::{self, Site, Tagged};
 use crate::infra::storage::Account;
-use crate::infra::vault::Vault;
+use crate::infra::vault::{Recovery, Vault};
 use crate::infra::{network, roles, tags};
 use crate::spec::{Location, Statestore, VaultId};
 
@@ -73,7 +73,9 @@ async fn build_vault(site: &Site, vault: &Vault, owner: &str, exists: bool) -> R
             built => return built,
         }
     }
-    vault.recover(azure, location).await?;
+    tracing::info!("recovering the deleted vault {}", vault.id.name());
+    site.ensure_with(&Recovery(vault), &claim).await?;
+    // Azure may have kept its earlier settings.
     site.ensure_with(vault, &claim).await
 }
 

@@ -105,7 +105,7 @@ async fn lists_blobs_over_pages() {
     let query = "restype=container&comp=list&include=metadata&prefix=x%26y%2F&marker=2%21a%3D";
     assert_eq!(second.line(), format!("GET {CONTAINER}?{query}"));
     assert!(second.header("authorization").is_some() && second.header("x-ms-version").is_some());
-    assert_eq!(fake.logins()[0].form("scope"), "https://storage.azure.com/.default");
+    assert_eq!(fake.logins()[0].form("scope"), "https://account.blob.storage.test/.default");
 }
 
 #[tokio::test(start_paused = true)]
