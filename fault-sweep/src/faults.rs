@@ -1,0 +1,72 @@
+//! Chooses what goes wrong during one run.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rke2_sandbox::Sandbox;
+use serde_json::json;
+
+use crate::wire::Troubles;
+use crate::{Tally, checks};
+
+/// The sandbox's faults: how the tally names each, its name, and its argument.
+const OF_AZURE: [(&str, &str, &str); 8] = [
+    ("fault: throttling", "throttle", "7"),
+    ("fault: stale lists", "stale-lists", "2"),
+    ("fault: paging", "small-pages", "2"),
+    ("fault: late roles", "late-roles", "3"),
+    ("fault: expiring logins", "short-tokens", "5"),
+    ("fault: no capacity", "allocation-failure", "1"),
+    ("fault: passing errors of any request", "random", "0.02"),
+    ("fault: servers boot in any order", "boot-order", "random"),
+];
+
+/// Turns on some of the sandbox's faults, and chooses those of the process.
+pub async fn begin(sandbox: &Sandbox, chance: &mut fastrand::Rng, tally: &mut Tally) -> Result<Troubles> {
+    let mut picks = |what: &'static str, one_in: usize| {
+        let picked = chance.usize(..one_in) == 0;
+        *tally.entry(what).or_default() += u64::from(picked);
+        picked
+    };
+    for (what, name, argument) in OF_AZURE {
+        if picks(what, 6) {
+            sandbox.fault(name, Some(argument)).await?;
+        }
+    }
+    let shares = [("fault: refused writes", 0.03), ("fault: failed writes", 0.1), ("fault: lost replies", 0.1)];
+    let [refused, failed, lost] = shares.map(|(what, share)| if picks(what, 4) { share } else { 0.0 });
+    let crash_after = picks("fault: a crash is due", 2).then(|| chance.u64(..70));
+    Ok(Troubles { refused, failed, lost, crash_after })
+}
+
+/// Perhaps harms one VM, at some moment in the next quarter of an hour, and says how. A server is harmed only while
+/// the cluster can spare one, since nothing can keep a quorum that others take away.
+pub async fn damage(sandbox: &Sandbox, mut chance: fastrand::Rng, keeps_three: bool) -> Result<Option<&'static str>> {
+    if chance.usize(..3) != 0 {
+        return Ok(None);
+    }
+    tokio::time::sleep(Duration::from_secs(chance.u64(..900))).await;
+    let report = sandbox.report().await;
+    let servers: Vec<_> = checks::of_role(&report, "server").collect();
+    let is_whole = servers.len() >= 3 && servers.len() == checks::voters(&report);
+    let can_spare = keeps_three && is_whole && servers.iter().all(|vm| vm.node.ready);
+    let victims: Vec<_> = checks::of_role(&report, "agent").chain(servers.into_iter().filter(|_| can_spare)).collect();
+    let Some(victim) = chance.choice(victims) else { return Ok(None) };
+
+    let harms = [
+        ("fault: a VM is deleted", Some("delete")),
+        ("fault: a VM is stopped", Some("deallocate")),
+        ("fault: a VM is reimaged, and replays its commands", Some("reimage")),
+        ("fault: a node dies inside its VM", None),
+    ];
+    let (what, action) = harms[chance.usize(..harms.len())];
+    tracing::info!("{what}: {}", victim.name);
+    match action {
+        Some(action) => {
+            let (scale_set, instance) = victim.id.rsplit_once("/virtualMachines/").context("an instance's id")?;
+            sandbox.arm("POST", &format!("{scale_set}/{action}"), Some(json!({ "instanceIds": [instance] }))).await?;
+        }
+        None => sandbox.fault("kill-node", Some(&victim.name)).await?,
+    }
+    Ok(Some(what))
+}
