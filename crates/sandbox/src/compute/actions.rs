@@ -26,7 +26,7 @@ macro_rules! actions {
 
 pub const ENDPOINTS: &[Endpoint] = actions! {
     "", "": "delete" "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll" "manualUpgrade";
-    "virtualMachines/*/", "virtualMachines/": "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll";
+    "virtualMachines/*/", "virtualMachines/": "simulateEviction" "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll";
 };
 
 fn targets(world: &World, request: &Request, verb: &str) -> Answer<Vec<VmId>> {
@@ -53,8 +53,14 @@ fn targets(world: &World, request: &Request, verb: &str) -> Answer<Vec<VmId>> {
 fn act(world: &mut World, request: &Request) -> Answer {
     let (verb, cause) = (request.route.tail.as_deref().unwrap_or_default(), request.call.caller);
     let timing = if verb == "delete" { timings::COMPUTE_DELETE } else { timings::POWER_CHANGE };
-    let mut failure = None;
-    for vm in targets(world, request, verb)? {
+    let (vms, mut failure) = (targets(world, request, verb)?, None);
+    if verb == "simulateeviction" {
+        return match vms.iter().all(|vm| power::evict(world, vm, cause)) {
+            true => Ok(Reply::empty(204)),
+            false => refuse!(409, "OperationNotAllowed", "Only a running Spot VM can be evicted."),
+        };
+    }
+    for vm in vms {
         let id = world.machines[&vm].vm.id.clone();
         let Some(entry) = world.store.get_mut(&id).filter(|entry| !entry.is_deleting()) else { continue };
         entry.body["properties"]["provisioningState"] = "Updating".into();

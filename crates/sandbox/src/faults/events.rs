@@ -2,44 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
+use anyhow::ensure;
 use serde_json::Value;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use crate::arm::removal;
 use crate::compute::instances::INSTANCES;
-use crate::compute::power::{self, Power};
-use crate::compute::{fleet, scale_sets};
-use crate::json::is;
+use crate::compute::{fleet, power, scale_sets};
 use crate::machine::{Caller, Vm, VmId};
 use crate::world::{self, Millis, World};
 
-fn running(world: &World) -> impl Iterator<Item = (&Vm, &Value)> {
-    let vms = world.machines.values().map(|machine| &machine.vm).filter(|vm| vm.running);
-    vms.map(|vm| (vm, &world.store.body(&vm.scale_set_id)["properties"]))
-}
-
 /// Evicts the Spot VM with this name, or any one.
 pub fn evict(world: &mut World, name: Option<&str>) -> anyhow::Result<()> {
-    let (vm, profile) = running(world)
-        .map(|(vm, set)| (vm.clone(), &set["virtualMachineProfile"]))
-        .find(|(vm, profile)| {
-            is(&profile["priority"], "Spot") && name.is_none_or(|name| name.eq_ignore_ascii_case(&vm.computer_name))
-        })
-        .context("no such Spot VM is running")?;
-    match is(&profile["evictionPolicy"], "Delete") {
-        true => drop(removal::begin(world, &INSTANCES, &vm.id, Caller::Other)),
-        false => power::stop(world, &vm.vm_id, Power::Deallocated, Caller::Other),
-    }
+    let named = world
+        .machines
+        .iter()
+        .filter(|(_, machine)| name.is_none_or(|name| name.eq_ignore_ascii_case(&machine.vm.computer_name)));
+    let candidates: Vec<_> = named.map(|(vm, _)| vm.clone()).collect();
+    ensure!(candidates.iter().any(|vm| power::evict(world, vm, Caller::Other)), "no such Spot VM is running");
     Ok(())
 }
 
 /// Replaces each running VM that is not healthy, in the scale sets that ask for automatic repairs.
 pub fn repair(world: &mut World, healthy: &BTreeSet<VmId>) {
-    let broken = running(world)
-        .filter(|(vm, set)| set["automaticRepairsPolicy"]["enabled"] == true && !healthy.contains(&vm.vm_id));
-    for vm in broken.map(|(vm, _)| vm.clone()).collect::<Vec<_>>() {
+    let is_repaired =
+        |vm: &Vm| world.store.body(&vm.scale_set_id)["properties"]["automaticRepairsPolicy"]["enabled"] == true;
+    let vms = world.machines.values().map(|machine| &machine.vm);
+    let broken: Vec<_> =
+        vms.filter(|vm| vm.running && is_repaired(vm) && !healthy.contains(&vm.vm_id)).cloned().collect();
+    for vm in broken {
         let capacity = scale_sets::capacity(world.store.body(&vm.scale_set_id));
         removal::begin(world, &INSTANCES, &vm.id, Caller::Other);
         fleet::grow(world, &vm.scale_set_id, 1, Caller::Other);
