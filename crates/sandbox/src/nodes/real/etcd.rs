@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::{layout, process};
+
+/// Long enough that a busy host does not pass for a sick member.
+const PATIENCE: [&str; 2] = ["--dial-timeout=10s", "--command-timeout=10s"];
 
 /// One member's client port.
 #[derive(Clone)]
@@ -72,8 +76,11 @@ impl Etcd {
     }
 
     pub async fn run(&self, arguments: &[&str], input: &str) -> anyhow::Result<String> {
+        // etcdctl would spend all of its patience on a closed port.
+        TcpStream::connect((self.address, 2379)).await.with_context(|| format!("dial {}:2379", self.address))?;
         let mut command = Command::new(&self.program);
         command.env_clear().arg(format!("--endpoints=https://{}:2379", self.address)).args(arguments);
+        command.args(PATIENCE).env("GOGC", "off");
         for (flag, file) in [("--cacert", "server-ca.crt"), ("--cert", "client.crt"), ("--key", "client.key")] {
             command.arg(flag).arg(self.tls.join(file));
         }

@@ -79,7 +79,7 @@ impl Cluster {
     pub async fn workloads(&self) -> Option<Workloads> {
         for kube in self.servers.iter().filter_map(|server| server.kube.clone()) {
             let read = async { tokio::try_join!(kube.list("/api/v1/nodes"), kube.list("/api/v1/pods")) };
-            if let Ok(Ok((nodes, pods))) = timeout(Duration::from_secs(5), read).await {
+            if let Ok(Ok((nodes, pods))) = timeout(Duration::from_secs(10), read).await {
                 return Some(Workloads { kube, nodes, pods });
             }
         }

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::credentials::{self, tls};
@@ -50,13 +51,10 @@ pub async fn start(settings: &Settings, remote: Option<&Remote>) -> anyhow::Resu
             run(settings, vec![format!("initial-cluster={}={}", name(settings)?, peer_url(settings))]).await?;
         }
     }
-    retry("Failed to test etcd connection", async || {
-        if let Some(remote) = remote {
-            promote(settings, remote).await?;
-        }
-        local().run(&["get", "health"], "").await
-    })
-    .await;
+    if let Some(remote) = remote {
+        retry("Waiting to be promoted", async || promote(settings, remote).await).await;
+    }
+    retry("Failed to test etcd connection", async || local().run(&["get", "health"], "").await).await;
     Ok(())
 }
 
@@ -85,6 +83,7 @@ async fn join(settings: &Settings, remote: &Remote) -> anyhow::Result<()> {
 
 /// In RKE2 the leader promotes a learner that has caught up, on a 15-second round. Here the learner asks, at once.
 async fn promote(settings: &Settings, remote: &Remote) -> anyhow::Result<()> {
+    TcpStream::connect((settings.address, 2379)).await.context("etcd has not started")?;
     let (members, etcd) = cluster(remote).await?;
     match members.iter().find(|member| member.learner && member.address() == Some(settings.address)) {
         Some(learner) => etcd.change("promote", learner).await,

@@ -106,11 +106,13 @@ impl Complaints {
 async fn retry<T>(what: &str, mut attempt: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
     let mut complaints = Complaints::default();
     loop {
+        let began = Instant::now();
         match attempt().await {
             Ok(value) => return value,
             Err(error) => complaints.add(what, &error),
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        // The busier the host, the longer an attempt takes, and the more it needs to be left alone.
+        tokio::time::sleep((began.elapsed() * 4).clamp(Duration::from_millis(300), Duration::from_secs(3))).await;
     }
 }
 

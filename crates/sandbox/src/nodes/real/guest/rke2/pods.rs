@@ -13,8 +13,8 @@ const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,disru
     serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,nodeipam,nodelifecycle,taint-eviction-controller,\
     persistentvolume-binder,pvc-protection,pv-protection";
 
-/// Many servers share few cores: these trade memory for processor time.
-const GO_SETTINGS: &str = "Environment=GOGC=400 GOMAXPROCS=1";
+/// Many servers share few cores, so Go is told to trade memory for processor time.
+const GO_SETTINGS: &str = "Environment=GOGC=400";
 
 pub fn unit(pod: &str) -> String {
     format!("cri-containerd-{pod}")
