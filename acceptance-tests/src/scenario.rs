@@ -46,6 +46,7 @@ pub struct Scenario {
     pub(crate) nodes: Nodes,
     pub(crate) sandbox_arguments: Vec<String>,
     pub(crate) mirror: Option<PathBuf>,
+    pub(crate) without_root: bool,
     live_too: bool,
 }
 
@@ -65,6 +66,7 @@ impl Scenario {
             nodes: choose("ACCEPTANCE_NODES", &nodes),
             sandbox_arguments: Vec::new(),
             mirror: None,
+            without_root: false,
             live_too: false,
         }
     }
@@ -88,6 +90,11 @@ impl Scenario {
     pub fn sandbox_args(mut self, arguments: &[&str]) -> Self {
         self.sandbox_arguments.extend(arguments.iter().map(ToString::to_string));
         self
+    }
+
+    /// Runs the sandbox as an ordinary user even if the tests run as root, so that real nodes need a user namespace.
+    pub fn without_root(self) -> Self {
+        Self { without_root: true, ..self }
     }
 
     /// Lets it run on a live subscription. It must then use `report`, `fault` and `arm` only unless `is_live`.

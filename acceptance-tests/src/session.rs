@@ -135,6 +135,10 @@ fn folder_with_binaries(name: &str) -> PathBuf {
 
 fn sandboxed(scenario: &Scenario, folder: &Path) -> Command {
     let mut command = Command::new(folder.join("bin/rke2-sandbox"));
+    if scenario.without_root && rustix::process::geteuid().is_root() {
+        command = Command::new("unshare");
+        command.args(["--map-user=1000", "--map-group=1000"]).arg(folder.join("bin/rke2-sandbox"));
+    }
     let nodes = if scenario.nodes == Nodes::Real { "real" } else { "simulated" };
     command.args(["run", "--nodes", nodes, "--state"]).arg(folder.join("sandbox")).args(&scenario.sandbox_arguments);
     if let Some(mirror) = &scenario.mirror {

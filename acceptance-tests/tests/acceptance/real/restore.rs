@@ -1,0 +1,45 @@
+//! Real etcd snapshots, through the storage account and back.
+
+use acceptance_tests::Workspace;
+use serde_json::json;
+
+use super::kubectl::Kubectl;
+use super::{CLUSTER, add_to_cluster, configure, on_real_nodes};
+
+#[test]
+fn a_snapshot_outlives_every_server_and_then_the_cluster() {
+    on_real_nodes(|tf| {
+        configure(tf, 3, 1);
+        tf.apply();
+        let (kubectl, original) = (Kubectl::log_in(tf), tf.report());
+        kubectl.run("create configmap before --from-literal=answer=42");
+        let printed = tf.provider(&["snapshot", &tf.id(CLUSTER)]).run().success().stdout;
+        kubectl.run("create configmap after");
+        let assert_restored = |servers| {
+            let (kubectl, report) = (Kubectl::log_in(tf), tf.report());
+            report.assert_ready(servers, 1);
+            assert_eq!(report.cluster().uid, original.cluster().uid);
+            assert_eq!(kubectl.get("configmap/before")["data"], json!({ "answer": "42" }));
+            assert_eq!(kubectl.names("configmap/after"), [""; 0]);
+        };
+
+        delete_every_server(tf);
+        add_to_cluster(tf, &format!("etcd_snapshot_restore = {{ name = {:?}, generation = 1 }}", printed.trim()));
+        tf.apply();
+        assert_restored(3);
+
+        tf.apply_command().args(&["-destroy", "-target", CLUSTER]).run().success();
+        assert!(tf.report().vms.is_empty());
+        tf.edit("node_count = 3", "node_count = 1");
+        tf.apply();
+        assert_restored(1);
+    });
+}
+
+fn delete_every_server(tf: &Workspace) {
+    let report = tf.report();
+    let servers: Vec<_> = report.servers().iter().filter_map(|vm| vm.id.split_once("/virtualMachines/")).collect();
+    let instances: Vec<_> = servers.iter().map(|(_, instance)| instance).collect();
+    tf.arm("POST", &format!("{}/delete", servers[0].0), &json!({ "instanceIds": instances }));
+    assert!(tf.report().servers().is_empty());
+}
