@@ -42,6 +42,7 @@ test-live: build
 sweep: build
 	scripts/install-tools.sh terraform
 	ACCEPTANCE_SWEEP=all cargo test $(CARGO_FLAGS) --test acceptance sweep::
+	cargo test $(CARGO_FLAGS) --test acceptance each_value_alone -- --ignored
 
 lint:
 	scripts/install-tools.sh lint terraform
