@@ -44,10 +44,13 @@ pub fn serve(world: &mut World, request: &Request, kind: &Kind, list: &str) -> A
         (false, Some(position)) => drop(parts.remove(position)),
         (false, None) => return Ok(Reply::empty(204)),
     }
-    let accepted = write::accept(world, request, kind, parent_id, body)?;
+    let mut accepted = write::accept(world, request, kind, parent_id, body)?;
     let reply = match call.method == Method::PUT {
         true => reply(world, if position.is_some() { 200 } else { 201 })?,
-        false => Reply::empty(202),
+        false => {
+            accepted.timing = kind.delete;
+            Reply::empty(202)
+        }
     };
     Ok(accepted.link(world, request, reply))
 }
@@ -63,7 +66,8 @@ pub fn identify(world: &World, kind: &Kind, id: &str, body: &mut Value, old: &Va
             if !names.insert(name.to_ascii_lowercase()) {
                 refuse!(400, "DuplicateResourceName", "Resource {id} has two child resources with the name {name}.");
             }
-            members(at(part, "properties"));
+            members(at(part, "properties")).remove("provisioningState");
+            members(part).remove("etag");
             part["id"] = format!("{id}/{list}/{name}").into();
             part["type"] = format!("{}/{list}", kind.name).into();
             part["name"] = name.into();

@@ -24,11 +24,12 @@ struct Limit {
 pub fn admit(world: &mut World, request: &Request) -> Answer<()> {
     let (Some(speed), Some(principal)) = (world.speed, &request.principal) else { return Ok(()) };
     let mut left = Vec::new();
-    for limit in [Some(of_principal(principal, &request.call.method)), of_compute(request)].into_iter().flatten() {
+    for limit in of_compute(request).into_iter().chain([of_principal(principal, &request.call.method)]) {
         let rate = limit.per_second * speed;
         let (tokens, then) = world.buckets.0.get(&limit.name).copied().unwrap_or((limit.size, world.now));
         let tokens = limit.size.min(tokens + (world.now - then) as f64 / 1000.0 * rate);
-        if tokens < 1.0 {
+        // Rounding must not refuse a client that waited as long as it was told.
+        if tokens < 1.0 - 1e-9 {
             return Err(throttled(limit.code, &limit.name, ((1.0 - tokens) / rate).ceil() as u32));
         }
         left.push((limit.name, (tokens - 1.0, world.now)));
@@ -51,20 +52,32 @@ fn of_principal(principal: &str, method: &Method) -> Limit {
     Limit { name: format!("{what} by {principal}"), code: "SubscriptionRequestsThrottled", size, per_second }
 }
 
-fn of_compute(Request { call, route, .. }: &Request) -> Option<Limit> {
-    let below = route.shape.strip_prefix("microsoft.compute/virtualmachinescalesets/*")?;
-    let (set, is_on_instance) = (id::top(&route.id), below.starts_with("/virtualmachines/*"));
-    let instance = if below.ends_with("/runcommands/*") { id::parent(&route.id) } else { &route.id };
-    let (what, subject, size, per_minute) = match (&call.method, is_on_instance) {
-        (&Method::GET, true) => ("reads", instance, 36.0, 12.0),
-        (&Method::GET, false) if below == "/instanceview" => ("instance views", set, 30.0, 10.0),
-        (&Method::GET, false) if below.is_empty() => ("reads", set, 36.0, 12.0),
-        (&Method::GET, false) => ("lists of instances", "the subscription", 1080.0, 360.0),
-        (&Method::DELETE, true) => ("deletes", instance, 12.0, 4.0),
-        (_, true) => ("writes", instance, 12.0, 4.0),
-        (&Method::DELETE, false) => ("deletes", set, 12.0, 4.0),
-        (_, false) => ("writes", set, 12.0, 4.0),
+/// The buckets of the scale set or instance, and of the subscription. Each refills in three minutes.
+fn of_compute(Request { call, route, .. }: &Request) -> Vec<Limit> {
+    let Some(below) = route.shape.strip_prefix("microsoft.compute/virtualmachinescalesets/*") else {
+        return Vec::new();
     };
-    let name = format!("{what} of {}", subject.to_ascii_lowercase());
-    Some(Limit { name, code: "OperationNotAllowed", size, per_second: per_minute / 60.0 })
+    let (verb, is_on_instance) = (route.tail.as_deref().unwrap_or_default(), below.starts_with("/virtualmachines/*"));
+    let removes = call.method == Method::DELETE || ["deallocate", "poweroff"].contains(&verb);
+    let (what, own, shared) = match (call.is_write(), is_on_instance) {
+        (false, true) => ("reads of instances", Some(36.0), 6000.0),
+        (false, false) if below.is_empty() => ("reads of scale sets", Some(36.0), 2400.0),
+        (false, false) => ("costly reads", (verb == "instanceview").then_some(30.0), 1080.0),
+        (true, true) if removes => ("deletes of instances", Some(12.0), 1500.0),
+        (true, true) => ("updates of instances", Some(12.0), 1500.0),
+        (true, false) if removes => ("deletes of scale sets", (verb != "poweroff").then_some(12.0), 525.0),
+        (true, false) => {
+            let is_shared_only = ["start", "restart", "reimage", "reimageall"].contains(&verb);
+            ("updates of scale sets", (!is_shared_only).then_some(12.0), 1500.0)
+        }
+    };
+    let subject = route.names[..if is_on_instance { 2 } else { 1 }].join("/");
+    let place = format!("{subject} in {}", route.group().map(id::name).unwrap_or_default()).to_ascii_lowercase();
+    let limit = |place: &str, size: f64| Limit {
+        name: format!("{what} for {place}"),
+        code: "OperationNotAllowed",
+        size,
+        per_second: size / 180.0,
+    };
+    own.map(|size| limit(&place, size)).into_iter().chain([limit("the subscription", shared)]).collect()
 }

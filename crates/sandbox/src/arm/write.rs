@@ -19,7 +19,7 @@ pub struct Accepted {
     pub id: String,
     is_new: bool,
     operation: String,
-    timing: Timing,
+    pub timing: Timing,
 }
 
 impl Accepted {
@@ -94,7 +94,14 @@ pub fn accept(world: &mut World, request: &Request, kind: &Kind, id: &str, mut b
 
 fn store(world: &mut World, kind: &Kind, draft: &mut Draft) {
     (draft.body["id"], draft.body["type"]) = (draft.id.as_str().into(), kind.name.into());
-    let pending = kind.pending[usize::from(!draft.is_new())];
+    let mut pending = kind.pending[usize::from(!draft.is_new())];
+    // Network has nothing to wait for when a write changes nothing.
+    if kind.etag == Etag::Weak {
+        draft.properties()["provisioningState"] = "Succeeded".into();
+        if ["properties", "tags"].iter().all(|key| draft.body[key] == draft.old[key]) {
+            (pending, draft.timing.takes) = ("Succeeded", 0);
+        }
+    }
     if !pending.is_empty() {
         let is_done = draft.timing.style == Style::Immediate;
         draft.properties()["provisioningState"] = if is_done { "Succeeded" } else { pending }.into();

@@ -21,7 +21,7 @@ pub const ENDPOINTS: &[Endpoint] = &[
     endpoint(("GET", "Microsoft.Compute/virtualMachineScaleSets/*/extensions"), COMPUTE, READ, |world, request| {
         paging::values(world, request.call, items(&all(world, request)?).to_vec())
     }),
-    endpoint(("GET", SHAPE), COMPUTE, READ, |world, request| get(world, request, 200)),
+    endpoint(("GET", SHAPE), COMPUTE, READ, |world, request| Reply::ok(&find(world, request)?)),
     endpoint(("PUT", SHAPE), COMPUTE, "Microsoft.Compute/virtualMachineScaleSets/extensions/write", change),
     endpoint(("DELETE", SHAPE), COMPUTE, "Microsoft.Compute/virtualMachineScaleSets/extensions/delete", change),
 ];
@@ -30,15 +30,16 @@ fn all(world: &World, request: &Request) -> Answer<Value> {
     let set = view::require(world, &SCALE_SETS, id::top(&request.route.id))?;
     let present = |extension: &Value| {
         let (name, mut properties) = (text(&extension["name"]), extension["properties"].clone());
-        properties["provisioningState"] = set.properties()["provisioningState"].clone();
+        *at(&mut properties, "provisioningState") = set.properties()["provisioningState"].clone();
         json!({ "id": format!("{}/extensions/{name}", set.id()), "name": name, "type": TYPE, "properties": properties })
     };
     Ok(set.body.pointer(&format!("/{PATH}")).into_iter().flat_map(items).map(present).collect())
 }
 
-fn get(world: &World, request: &Request, status: u16) -> Answer {
-    let extension = named(&all(world, request)?, request.route.name()).map(|extension| Reply::json(status, extension));
-    extension.ok_or_else(|| view::missing("NotFound", &request.route.id))
+fn find(world: &World, request: &Request) -> Answer<Value> {
+    named(&all(world, request)?, request.route.name())
+        .cloned()
+        .ok_or_else(|| view::missing("NotFound", &request.route.id))
 }
 
 fn change(world: &mut World, request: &Request) -> Answer {
@@ -52,6 +53,13 @@ fn change(world: &mut World, request: &Request) -> Answer {
     }
     extensions.extend(is_put.then(|| json!({ "name": route.name(), "properties": call.body["properties"] })));
     let accepted = write::accept(world, request, &SCALE_SETS, id, set)?;
-    let reply = if is_put { get(world, request, if existed { 200 } else { 201 })? } else { Reply::empty(202) };
+    let reply = match (find(world, request), existed) {
+        (Ok(extension), true) => Reply::json(200, &extension),
+        (Ok(mut extension), false) => {
+            extension["properties"]["provisioningState"] = "Creating".into();
+            Reply::json(201, &extension)
+        }
+        (Err(_), _) => Reply::empty(202),
+    };
     Ok(accepted.link(world, request, reply))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::images::{self, Resolved};
 use super::sizes::Size;
 use crate::id;
-use crate::json::{at, fill, is, items, items_mut, text};
+use crate::json::{at, fill, is, items, items_mut, members, text};
 use crate::network::{balancers, interface};
 use crate::wire::{Answer, refuse};
 use crate::world::World;
@@ -48,6 +48,7 @@ pub fn complete(set: &mut Value, size: &Size, image: &Resolved) {
         "platformFaultDomainCount": if is_zonal { 1 } else { 5 },
     });
     fill(&mut set["properties"], defaults);
+    members(&mut set["properties"]).retain(|key, value| key != "additionalCapabilities" || *value != json!({}));
     let profile = at(&mut set["properties"], PROFILE);
     let managed = json!({ "storageAccountType": if size.premium { "Premium_LRS" } else { "Standard_LRS" } });
     let disk = json!({ "osType": image.os_type(), "createOption": "FromImage", "caching": "None", "diskSizeGB": image.disk_size_gb(), "managedDisk": managed });

@@ -50,8 +50,8 @@ pub fn admit(world: &World, id: &str, balancer: &mut Value) -> Answer<()> {
     let parts = balancer.clone();
     for list in INBOUND.into_iter().chain(["outboundRules"]) {
         for rule in items_mut(&mut balancer[list]) {
-            resolve(&parts, rule)?;
             complete(list, &mut rule["properties"]);
+            resolve(&parts, rule)?;
         }
     }
     check_inbound(balancer)?;
@@ -99,7 +99,7 @@ fn complete(list: &str, rule: &mut Value) {
                 rule[POOL] = pool;
             }
         }
-        _ => fill(rule, json!({ "enableFloatingIP": false })),
+        _ => fill(rule, json!({ "enableFloatingIP": false, "protocol": "Tcp" })),
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::secrets::SECRETS;
 use crate::arm::kind::{Draft, Endpoint, endpoint};
 use crate::arm::versions::VAULT;
-use crate::arm::{Request, operations, paging, regions};
+use crate::arm::{Request, operations, paging};
 use crate::json::{is, text};
 use crate::store::Entry;
 use crate::wire::{Answer, Reply, refuse};
@@ -85,8 +85,8 @@ pub fn all(world: &World) -> impl Iterator<Item = Value> {
 }
 
 fn require<'a>(world: &'a World, request: &Request) -> Answer<&'a DeletedVault> {
-    let (region, name) = (regions::name(&request.route.names[0])?, request.route.name());
-    let Some(vault) = find(world, name).filter(|deleted| deleted.vault.body["location"] == region) else {
+    let name = request.route.name();
+    let Some(vault) = find(world, name) else {
         refuse!(404, "DeletedVaultNotFound", "The specified deleted vault '{name}' does not exist.");
     };
     Ok(vault)

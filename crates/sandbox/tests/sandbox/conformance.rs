@@ -11,7 +11,7 @@ use rke2_sandbox::cloud;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::support::{Client, Reply};
+use crate::support::{Client, Reply, vault};
 
 #[derive(Deserialize)]
 struct Recording {
@@ -40,8 +40,15 @@ impl Message {
     }
 }
 
-/// Where a recording and the sandbox differ for a known reason: the file, and the number of the interaction.
-const EXCUSED: &[(&str, usize, &str)] = &[];
+/// Where a recording and the sandbox differ for a known reason: the file, the interaction, and the reason.
+const EXCUSED: &[(&str, usize, &str)] = &[
+    ("natgateway", 0, "the group was left from an earlier run"),
+    ("natgateway", 1, "the address was left from an earlier run"),
+    ("WhenPurge", 6, "keys are not modelled"),
+    ("WhenRecover", 6, "keys are not modelled"),
+    ("VMSS", 42, "just after a deletion Compute answers in ARM's place, with another code for 404"),
+    ("VMSS", 55, "for a subnet in a deleted group ARM names the network, with another code for 404"),
+];
 
 /// What is compared: the status, the error code, the state, and the headers that steer a client.
 fn summary(status: u16, body: &Value, header: impl Fn(&str) -> Option<String>, has_retry_after: bool) -> String {
@@ -53,7 +60,7 @@ fn summary(status: u16, body: &Value, header: impl Fn(&str) -> Option<String>, h
 
 struct Replay {
     client: Client,
-    /// Recorded ids, and the sandbox's own for the same things.
+    /// Recorded ids and scrubbed values, and what stands for each here.
     renamed: Vec<(String, String)>,
     /// The URL at which the latest write to each recorded poll's operation is followed.
     operations: BTreeMap<String, String>,
@@ -86,6 +93,14 @@ impl Replay {
         reply
     }
 
+    /// The recordings of vaults begin with one that an earlier run deleted.
+    async fn leave_deleted_vault(&self, id: &str, location: &Value) {
+        let (id, mut body) = (self.translate(id), vault());
+        body["location"] = location.clone();
+        self.client.given("PUT", &id, body).await;
+        self.client.given("DELETE", &id, Value::Null).await;
+    }
+
     /// Polls until the operation ends, and says whether it succeeded.
     async fn finish(&self, url: &str) -> bool {
         loop {
@@ -107,7 +122,10 @@ async fn replay(file: &Path) -> (Vec<String>, usize) {
     let recording: Recording = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
     let name = file.file_stem().unwrap().to_str().unwrap();
     let subscription = recording.interactions[0].request.url.split('/').nth(4).unwrap();
-    let renamed = vec![(format!("subscriptions/{subscription}"), format!("subscriptions/{}", cloud::SUBSCRIPTION_ID))];
+    let renamed = vec![
+        (format!("subscriptions/{subscription}"), format!("subscriptions/{}", cloud::SUBSCRIPTION_ID)),
+        ("{KEY}".into(), "AAAA".into()),
+    ];
     let mut replay = Replay { client: Client::new(Some(1.0)), renamed, operations: BTreeMap::new() };
     replay.client.fault("instance-ids 0").await;
     // The cloud provider's recordings were stripped of Retry-After.
@@ -120,6 +138,11 @@ async fn replay(file: &Path) -> (Vec<String>, usize) {
             let has_ended = response.code == 200 && recorded["status"] != "InProgress";
             assert!(!has_ended || replay.finish(url).await, "{name} {number}: the operation failed");
             continue;
+        }
+        if number == 2
+            && let Some(id) = recorded["properties"]["vaultId"].as_str()
+        {
+            replay.leave_deleted_vault(id, &recorded["properties"]["location"]).await;
         }
         let expected = summary(response.code, &recorded, |name| response.header(name).map(Into::into), has_retry_after);
         let mut attempt = async || {
