@@ -11,7 +11,7 @@ PYTHON_FILES = $(call sources,*.py)
 # Terraform would otherwise ask HashiCorp for news on every run.
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo test test-live sweep test-scripts test-cloud-init lint mutants conformance docs dist bench fixtures
+.PHONY: build demo test test-faults test-live sweep test-scripts test-cloud-init lint mutants conformance docs dist bench fixtures
 
 build:
 	cargo build $(CARGO_FLAGS)
@@ -38,8 +38,14 @@ test-live: build
 	scripts/install-tools.sh terraform
 	@scripts/test-live.sh cargo test $(CARGO_FLAGS) --test acceptance --
 
-# Fails every write of a create, an upgrade and a destroy, and kills the provider after each.
+# The engine under seeded faults, on a simulated clock.
+SEEDS ?= 300
+test-faults:
+	cargo run --locked --profile sweep --package fault-sweep -- $(SEEDS)
+
+# 10,000 seeds. Then fails every write of a create, an upgrade and a destroy, and kills the provider after each.
 sweep: build
+	$(MAKE) test-faults SEEDS=10000
 	scripts/install-tools.sh terraform
 	ACCEPTANCE_SWEEP=all cargo test $(CARGO_FLAGS) --test acceptance sweep::
 	cargo test $(CARGO_FLAGS) --test acceptance each_value_alone -- --ignored
