@@ -1,0 +1,5 @@
+//! The folders of `examples/`, applied as they stand.
+
+mod module;
+mod network;
+mod workloads;
