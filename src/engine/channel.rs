@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use azure::{Azure, ResourceId};
 use serde_json::{Value, json};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::{lock, random_id};
@@ -22,6 +23,9 @@ const PREFIX: &str = "rke2-";
 
 /// Azure refills a VM's reads at one in five seconds.
 const SLOWEST_POLL: Duration = Duration::from_secs(5);
+
+/// A VM whose agent is dead may never confirm one.
+const LONGEST_DELETION: Duration = Duration::from_mins(5);
 
 static HELPER: LazyLock<String> = LazyLock::new(scripts::ctl_helper);
 
@@ -49,10 +53,29 @@ impl RunCommand {
         Self { azure, writing: Mutex::default(), ours: Mutex::default(), swept: Mutex::default() }
     }
 
-    async fn write<T>(&self, vm: &Instance, write: impl Future<Output = T>) -> T {
+    async fn turn(&self, vm: &Instance) -> OwnedMutexGuard<()> {
         let turn = lock(&self.writing).entry(vm.vm_id.clone()).or_default().clone();
-        let _turn = turn.lock().await;
+        turn.lock_owned().await
+    }
+
+    async fn write<T>(&self, vm: &Instance, write: impl Future<Output = T>) -> T {
+        let _turn = self.turn(vm).await;
         write.await
+    }
+
+    /// Has Azure delete a command. Only the next write to this VM waits for that to end.
+    async fn remove(&self, vm: &Instance, id: &ResourceId) {
+        let turn = self.turn(vm).await;
+        match self.azure.at(id).start_delete().await {
+            Ok(deletion) => drop(tokio::spawn(async move {
+                let _ = tokio::time::timeout(LONGEST_DELETION, deletion.wait()).await;
+                drop(turn);
+            })),
+            Err(error) => {
+                tracing::debug!("left a command for the next sweep: {error}");
+                lock(&self.swept).remove(&vm.vm_id);
+            }
+        }
     }
 
     /// Starts the command and follows it. The outer error is Azure's, the inner one the command's.
@@ -102,10 +125,7 @@ impl Channel for RunCommand {
 
         lock(&self.ours).insert(id.clone());
         let outcome = self.run(vm, &id, &body, request.time_limit()).await;
-        if let Err(error) = self.write(vm, self.azure.at(&id).delete()).await {
-            tracing::debug!("left a command for the next sweep: {error}");
-            lock(&self.swept).remove(&vm.vm_id);
-        }
+        self.remove(vm, &id).await;
         lock(&self.ours).remove(&id);
 
         let failure = |message| Error::Command { node: vm.name.clone(), verb: request.verb(), message };

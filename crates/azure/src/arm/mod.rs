@@ -131,6 +131,11 @@ impl Call {
         }
     }
 
+    /// Returns as soon as Azure has accepted the deletion.
+    pub async fn start_delete(self) -> Result<Operation> {
+        self.start(Method::Delete, None).await
+    }
+
     async fn start(self, method: Method, body: Option<&Value>) -> Result<Operation> {
         let url = self.url().await?;
         let mut request = Request::new(url.clone(), method);
