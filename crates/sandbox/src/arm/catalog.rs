@@ -53,6 +53,7 @@ static ENDPOINTS: &[&[Endpoint]] = &[
     private_link::RECORDS,
     vault::deleted::ENDPOINTS,
     storage::ENDPOINTS,
+    scale_sets::ENDPOINTS,
     actions::ENDPOINTS,
     extensions::ENDPOINTS,
     instances::ENDPOINTS,

@@ -26,7 +26,8 @@ macro_rules! actions {
 
 pub const ENDPOINTS: &[Endpoint] = actions! {
     "", "": "delete" "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll" "manualUpgrade";
-    "virtualMachines/*/", "virtualMachines/": "simulateEviction" "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll";
+    "virtualMachines/*/", "virtualMachines/": "simulateEviction";
+    "virtualMachines/*/", "virtualMachines/": "start" "deallocate" "powerOff" "restart" "reimage" "reimageAll";
 };
 
 fn targets(world: &World, request: &Request, verb: &str) -> Answer<Vec<VmId>> {

@@ -152,7 +152,8 @@ fn summary(world: &mut World, request: &Request) -> Answer {
     }
     let counts =
         counts.iter().map(|(state, count)| json!({ "code": format!("ProvisioningState/{state}"), "count": count }));
-    Reply::ok(
-        &json!({ "virtualMachine": { "statusesSummary": counts.collect::<Value>() }, "statuses": [provisioning_status(set)] }),
-    )
+    Reply::ok(&json!({
+        "virtualMachine": { "statusesSummary": counts.collect::<Value>() },
+        "statuses": [provisioning_status(set)],
+    }))
 }

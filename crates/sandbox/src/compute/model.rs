@@ -51,7 +51,13 @@ pub fn complete(set: &mut Value, size: &Size, image: &Resolved) {
     members(&mut set["properties"]).retain(|key, value| key != "additionalCapabilities" || *value != json!({}));
     let profile = at(&mut set["properties"], PROFILE);
     let managed = json!({ "storageAccountType": if size.premium { "Premium_LRS" } else { "Standard_LRS" } });
-    let disk = json!({ "osType": image.os_type(), "createOption": "FromImage", "caching": "None", "diskSizeGB": image.disk_size_gb(), "managedDisk": managed });
+    let disk = json!({
+        "osType": image.os_type(),
+        "createOption": "FromImage",
+        "caching": "None",
+        "diskSizeGB": image.disk_size_gb(),
+        "managedDisk": managed,
+    });
     let os = json!({ "secrets": [], "allowExtensionOperations": true, "requireGuestProvisionSignal": true });
     fill(profile, json!({ "osProfile": os, "storageProfile": { "osDisk": disk } }));
     if image.os_type() == "Linux" {
@@ -180,7 +186,7 @@ fn check_hardware(profile: &Value, size: &Size, image: &Resolved) -> Answer<()> 
     } else if storage["osDisk"]["diskSizeGB"].as_u64() < Some(image.disk_size_gb()) {
         refuse!(409, "OperationNotAllowed", "The OS disk is smaller than the image's {} GB.", image.disk_size_gb());
     } else if !is(&profile["priority"], "Spot")
-        && !(profile["evictionPolicy"].is_null() && profile["billingProfile"].is_null())
+        && ["evictionPolicy", "billingProfile"].iter().any(|key| !profile[key].is_null())
     {
         refuse!(400, "InvalidParameter", "An eviction policy and a price can be set only on Spot scale sets.");
     }

@@ -153,7 +153,13 @@ pub fn start(world: &mut World, id: &str, run: &str) {
     let (Some(machine), Some(command)) = (machine, execution.command.clone()) else { return };
     let vm = Box::new(machine.describe(world));
     world.outbox.push(Effect::Run { id: id.into(), run: run.into(), vm, command });
-    execution.view = json!({ "executionState": "Running", "exitCode": 0, "output": "", "error": "", "startTime": world.timestamp() });
+    execution.view = json!({
+        "executionState": "Running",
+        "exitCode": 0,
+        "output": "",
+        "error": "",
+        "startTime": world.timestamp(),
+    });
     if world.store.body(id)["properties"]["asyncExecution"] == true {
         execution.release(world, None);
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::model::{self, PROFILE};
 use super::{fleet, images, instances, power, sizes};
-use crate::arm::kind::{Draft, Etag, Kind};
+use crate::arm::kind::{Draft, Endpoint, Etag, Kind, endpoint};
 use crate::arm::{removal, versions};
 use crate::json::{at, fill, is, items, items_mut, members, take, text};
 use crate::network::{self, balancing_rules, interface};
@@ -35,6 +35,14 @@ pub static SCALE_SETS: Kind = Kind {
     removing: |world, id| drop(world.fleets.remove(&id.to_ascii_lowercase())),
     ..Kind::PLAIN
 };
+
+/// No upgrade here is a rolling one. azurerm asks before it deletes a scale set.
+pub const ENDPOINTS: &[Endpoint] = &[endpoint(
+    ("GET", "Microsoft.Compute/virtualMachineScaleSets/*/rollingUpgrades/*"),
+    versions::COMPUTE,
+    "Microsoft.Compute/virtualMachineScaleSets/rollingUpgrades/read",
+    |_, request| refuse!(404, "NotFound", "There has been no rolling upgrade of {}.", id::top(&request.route.id)),
+)];
 
 fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
     network::check_name(draft.name())?;

@@ -118,7 +118,10 @@ impl Size {
             "family": self.family,
             "locations": [region],
             "locationInfo": [{ "location": region, "zones": regions::zones(region), "zoneDetails": [] }],
-            "capabilities": capabilities.map(|(name, value)| json!({ "name": name, "value": value })).collect::<Value>(),
+            "capabilities": capabilities.map(|(name, value)| json!({
+                "name": name,
+                "value": value,
+            })).collect::<Value>(),
             "restrictions": [],
         })
     }
@@ -168,8 +171,9 @@ fn usages(world: &mut World, request: &Request) -> Answer {
     let region = regions::name(request.route.name())?;
     let quotas: BTreeSet<_> = SIZES.iter().map(|size| size.family).chain([REGIONAL, SPOT]).collect();
     let present = |quota: &str| {
+        let label = if quota == REGIONAL { "Total Regional vCPUs" } else { quota };
         json!({
-            "name": { "value": quota, "localizedValue": if quota == REGIONAL { "Total Regional vCPUs" } else { quota } },
+            "name": { "value": quota, "localizedValue": label },
             "currentValue": usage(world, region, quota),
             "limit": world.faults.quota.unwrap_or(QUOTA),
             "unit": "Count",

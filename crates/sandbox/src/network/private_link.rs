@@ -118,7 +118,14 @@ fn admit_zone_group(world: &mut World, draft: &mut Draft) -> Answer<()> {
     for config in items_mut(&mut draft.body["properties"][CONFIGS]) {
         let zone = id::name(text(&config["properties"]["privateDnsZoneId"])).to_ascii_lowercase();
         let fits = zone.starts_with(if is_vault { "privatelink.vaultcore." } else { "privatelink.blob." });
-        let records = fits.then(|| json!({ "recordType": "A", "recordSetName": name, "fqdn": format!("{name}.{zone}"), "ipAddresses": record["ipAddresses"] }));
+        let records = fits.then(|| {
+            json!({
+                "recordType": "A",
+                "recordSetName": name,
+                "fqdn": format!("{name}.{zone}"),
+                "ipAddresses": record["ipAddresses"],
+            })
+        });
         let id = format!("{}/{CONFIGS}/{}", draft.id, text(&config["name"]));
         crate::json::members(config).insert("id".into(), id.into());
         *crate::json::at(config, "properties/recordSets") = records.into_iter().collect();

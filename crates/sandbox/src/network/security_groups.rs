@@ -83,7 +83,12 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
             refuse!(400, "SecurityRuleDescriptionTooLong", "The description of {id} exceeds 140 characters.");
         }
         ["source", "destination"].iter().try_for_each(|side| check_side(id, properties, side))?;
-        let lists = json!({ "sourcePortRanges": [], "destinationPortRanges": [], "sourceAddressPrefixes": [], "destinationAddressPrefixes": [] });
+        let lists = json!({
+            "sourcePortRanges": [],
+            "destinationPortRanges": [],
+            "sourceAddressPrefixes": [],
+            "destinationAddressPrefixes": [],
+        });
         fill(&mut rule["properties"], lists);
     }
     Ok(())

@@ -80,7 +80,11 @@ fn parse(prefix: &str, id: &str) -> Answer<IpNet> {
 }
 
 fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
-    let defaults = json!({ "virtualNetworkPeerings": [], "enableDdosProtection": false, "privateEndpointVNetPolicies": "Disabled" });
+    let defaults = json!({
+        "virtualNetworkPeerings": [],
+        "enableDdosProtection": false,
+        "privateEndpointVNetPolicies": "Disabled",
+    });
     prepare(world, draft, defaults)?;
     let space = items(&draft.body["properties"]["addressSpace"]["addressPrefixes"]);
     let space = space.iter().map(|prefix| parse(text(prefix), &draft.id)).collect::<Answer<Vec<_>>>()?;

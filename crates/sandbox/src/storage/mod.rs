@@ -27,7 +27,12 @@ pub static ACCOUNTS: Kind = Kind {
     stored: |world, draft| {
         for kind in [&BLOB_SERVICES, &FILE_SERVICES].into_iter().filter(|_| draft.is_new()) {
             let id = format!("{}/{}/default", draft.id, crate::id::name(kind.name));
-            let body = json!({ "id": id, "name": "default", "type": kind.name, "properties": { "cors": { "corsRules": [] } } });
+            let body = json!({
+                "id": id,
+                "name": "default",
+                "type": kind.name,
+                "properties": { "cors": { "corsRules": [] } },
+            });
             world.store.put(Entry { body, ..Entry::default() });
         }
     },
@@ -64,7 +69,13 @@ pub const ENDPOINTS: &[Endpoint] = &[endpoint(
     "Microsoft.Storage/storageAccounts/listKeys/action",
     |world, request| {
         let account = view::require(world, &ACCOUNTS, &request.route.id)?;
-        let key = |name| json!({ "keyName": name, "value": BASE64_STANDARD.encode(format!("{name} of {}", account.id())), "permissions": "FULL" });
+        let key = |name| {
+            json!({
+                "keyName": name,
+                "value": BASE64_STANDARD.encode(format!("{name} of {}", account.id())),
+                "permissions": "FULL",
+            })
+        };
         Reply::ok(&json!({ "keys": [key("key1"), key("key2")] }))
     },
 )];
@@ -93,6 +104,7 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
     }
     let endpoints = ["blob", "dfs", "file", "queue", "table", "web"]
         .map(|service| (service, format!("https://{name}.{service}.{}/", cloud::STORAGE_SUFFIX)));
+    let open = json!({ "bypass": "AzureServices", "defaultAction": "Allow", "ipRules": [], "virtualNetworkRules": [] });
     let encrypted = json!({ "enabled": true, "keyType": "Account" });
     let defaults = json!({
         "tags": {},
@@ -102,7 +114,7 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
             "allowBlobPublicAccess": false,
             "encryption": { "keySource": "Microsoft.Storage", "services": { "blob": encrypted, "file": encrypted } },
             "minimumTlsVersion": "TLS1_0",
-            "networkAcls": { "bypass": "AzureServices", "defaultAction": "Allow", "ipRules": [], "virtualNetworkRules": [] },
+            "networkAcls": open,
             "primaryLocation": draft.body["location"],
             "statusOfPrimary": "available",
             "supportsHttpsTrafficOnly": true,

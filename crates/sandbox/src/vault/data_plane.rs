@@ -79,7 +79,8 @@ fn authorize(
     if vault["enableRbacAuthorization"] == true {
         let action = format!("{}/{action}", SECRETS.name);
         let message = format!(
-            "Caller is not authorized to perform action on resource. Caller: oid={principal} Action: '{action}' Resource: '{id}'"
+            "Caller is not authorized to perform action on resource. Caller: oid={principal} \
+             Action: '{action}' Resource: '{id}'"
         );
         return rbac::allows(world, principal, Plane::Data, &action, id)
             .then_some(())

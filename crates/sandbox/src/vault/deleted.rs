@@ -62,8 +62,9 @@ impl DeletedVault {
         if self.is_protected() {
             properties["purgeProtectionEnabled"] = true.into();
         }
+        let subscription = id::subscription();
         json!({
-            "id": format!("{}/providers/Microsoft.KeyVault/locations/{region}/deletedVaults/{name}", id::subscription()),
+            "id": format!("{subscription}/providers/Microsoft.KeyVault/locations/{region}/deletedVaults/{name}"),
             "name": name,
             "type": "Microsoft.KeyVault/deletedVaults",
             "properties": properties,

@@ -84,7 +84,9 @@ async fn a_late_principal_is_not_found_three_times() {
     let client = Client::new(None);
     client.fault("late-roles").await;
     let identity = client.given("PUT", &id("ManagedIdentity/userAssignedIdentities/late"), located(json!({}))).await;
-    let body = json!({ "properties": { "roleDefinitionId": SECRETS_USER, "principalId": identity["properties"]["principalId"] } });
+    let body = json!({
+        "properties": { "roleDefinitionId": SECRETS_USER, "principalId": identity["properties"]["principalId"] },
+    });
     for code in ["PrincipalNotFound", "PrincipalNotFound", "PrincipalNotFound", ""] {
         assert_eq!(
             client

@@ -213,12 +213,13 @@ pub fn scale_set(capacity: u32) -> Value {
     let interface =
         json!({ "ipConfigurations": [{ "name": "ip", "properties": { "subnet": { "id": cloud::SUBNET_ID } } }] });
     let image = json!({ "publisher": "Canonical", "offer": "ubuntu-24_04-lts", "sku": "server", "version": "latest" });
+    let os = json!({ "computerNamePrefix": "vm", "adminUsername": "rke2", "adminPassword": "x", "customData": "b25l" });
     let mut set = located(json!({
         "upgradePolicy": { "mode": "Manual" },
         "singlePlacementGroup": false,
         "virtualMachineProfile": {
             "userData": "b25l",
-            "osProfile": { "computerNamePrefix": "vm", "adminUsername": "rke2", "adminPassword": "x", "customData": "b25l" },
+            "osProfile": os,
             "storageProfile": { "imageReference": image },
             "networkProfile": { "networkInterfaceConfigurations": [{ "name": "nic", "properties": interface }] },
         },
@@ -228,9 +229,11 @@ pub fn scale_set(capacity: u32) -> Value {
 }
 
 pub fn vault() -> Value {
-    located(
-        json!({ "tenantId": cloud::TENANT_ID, "sku": { "family": "A", "name": "standard" }, "softDeleteRetentionInDays": 7 }),
-    )
+    located(json!({
+        "tenantId": cloud::TENANT_ID,
+        "sku": { "family": "A", "name": "standard" },
+        "softDeleteRetentionInDays": 7,
+    }))
 }
 
 pub const SECRETS_USER: &str = "4633458b-17de-408a-b874-0445c86b69e6";
