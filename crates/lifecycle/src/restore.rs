@@ -30,6 +30,9 @@ pub fn plan(version: Rke2Version, observed: &Observed) -> Decision {
     if let Some(decision) = settle(vms, *waited) {
         return decision;
     }
+    if let Some(Err(skew)) = observed.fetched.as_ref().map(|(_, taken_under)| check_snapshot(*taken_under, version)) {
+        return Decision::Refuse(skew.into());
+    }
     let usable = || vms.iter().filter(|vm| vm.current && vm.power == Power::Running && vm.installed());
     let recorded = observed.restorer.as_ref().filter(|(name, _)| usable().any(|vm| vm.name == *name));
     let job = recorded.map_or(Job::NotStarted, |(_, job)| *job);
@@ -48,11 +51,8 @@ pub fn plan(version: Rke2Version, observed: &Observed) -> Decision {
         Job::Failed if observed.tried => return Decision::Refuse(Refusal::RestoreFailed(name)),
         Job::Failed | Job::NotStarted => {}
     }
-    let Some((_, taken_under)) = observed.fetched.as_ref().filter(|(on, _)| *on == name) else {
+    if observed.fetched.as_ref().is_none_or(|(on, _)| *on != name) {
         return Decision::Act(Action::Fetch(name));
-    };
-    if let Err(skew) = check_snapshot(*taken_under, version) {
-        return Decision::Refuse(skew.into());
     }
     if observed.cluster_answers && !observed.snapshot_tried {
         return Decision::Act(Action::Snapshot);
@@ -68,6 +68,10 @@ pub fn plan(version: Rke2Version, observed: &Observed) -> Decision {
 
 /// Gets a server of the desired revision as far as having RKE2 and the snapshot's token.
 fn provide(observed: &Observed) -> Decision {
+    // A new server would join a live cluster, which a snapshot that is then refused must leave as it was.
+    if let Some(live) = observed.vms.iter().find(|vm| vm.ready() && observed.fetched.is_none()) {
+        return Decision::Act(Action::Fetch(live.name.clone()));
+    }
     let current = || observed.vms.iter().filter(|vm| vm.current);
     if let Some(decision) = start(current()) {
         return decision;

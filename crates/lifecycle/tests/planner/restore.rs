@@ -25,11 +25,13 @@ fn plan(text: &str) -> String {
 fn a_server_of_the_desired_revision_comes_first() {
     let cases = [
         (":", "Add(1)"),
-        (": a old; b old stopped", "Add(1)"),
+        (": a old; b old stopped", "Fetch(a)"),
+        ("fetched=a taken=v1.36.1+rke2r1: a old", "Refuse(Skew(Snapshot"),
+        ("fetched=a: a old; b old stopped", "Add(1)"),
         (": a old stopped; b stopped", "Start([b])"),
         (": a; b changing", "Wait(Azure(b))"),
-        (": a old; b installing fresh", "Wait(Installed(b))"),
-        (": a old; b failed-early fresh", "Refuse(NodeFailed(b))"),
+        ("fetched=a: a old; b installing fresh", "Wait(Installed(b))"),
+        ("fetched=a: a old; b failed-early fresh", "Refuse(NodeFailed(b))"),
         (": a failed-early; b booted failed", "Add(1)"),
         ("waited=299: a nodeless", "Wait(Installed(a))"),
         ("waited=300: a nodeless", "Add(1)"),

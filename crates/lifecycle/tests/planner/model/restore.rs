@@ -64,7 +64,7 @@ impl World for Restore {
         match action {
             Action::Fetch(name) => {
                 let server = self.cluster.fleet.get(&name);
-                assert!(server.current && server.answers() && server.phase >= Phase::Joining, "the server is unfit");
+                assert!(server.answers() && server.phase >= Phase::Joining, "the server is unfit");
                 self.fetched = Some(name);
             }
             Action::Snapshot => self.cluster.act(action),
