@@ -39,7 +39,7 @@ fn with_api_version(path: &str) -> String {
     let namespace = path.to_lowercase().rsplit("/providers/").next().unwrap_or_default().to_owned();
     let version = match namespace.split('/').next().unwrap_or_default() {
         _ if path.contains('?') => return path.into(),
-        "microsoft.compute" if namespace.contains("/disks") => "2024-03-02",
+        "microsoft.compute" if namespace.contains("/disk") => "2024-03-02",
         "microsoft.compute" => "2024-07-01",
         "microsoft.network" => "2024-07-01",
         "microsoft.authorization" => "2022-04-01",

@@ -157,7 +157,8 @@ impl Plan<'_> {
     pub fn changes(&self) -> Vec<String> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let messages = self.outcome.messages("planned_change");
-        let changes = messages.iter().map(|message| &message["change"]);
+        // OpenTofu lists the opening of an ephemeral resource too.
+        let changes = messages.iter().map(|message| &message["change"]).filter(|change| change["action"] != "open");
         let actions: BTreeMap<_, _> =
             changes.map(|change| (text(&change["resource"]["addr"]), text(&change["action"]))).collect();
         actions.iter().map(|(address, action)| format!("{action} {address}")).collect()

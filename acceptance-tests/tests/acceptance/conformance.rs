@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use acceptance_tests::{NEXT_VERSION, Request, Scenario, Stack, announce, assert_mentions};
-use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value, json};
 
 use crate::machines::unusual_machine;
@@ -22,7 +23,7 @@ fn every_request_body_passes_microsofts_schema() {
     Scenario::new().run(|tf| {
         let empty = tf.report();
         let mut stack = Stack::new(1, 1);
-        stack.store["reader_object_ids"] = json!([]);
+
         stack.store["private_endpoint"] = json!({ "subnet_id": "${var.subnet_id}" });
         stack.cluster["private_cluster_enabled"] = false.into();
         stack.cluster["authorized_ip_ranges"] = json!(["198.51.100.0/24", "203.0.113.0/24"]);
@@ -91,7 +92,7 @@ fn kind_of(request: &Request) -> String {
 struct Schemas {
     /// Each file, under its API version and its name.
     files: Value,
-    validators: BTreeMap<(String, bool), Validator>,
+    validators: BTreeMap<String, Validator>,
 }
 
 impl Schemas {
@@ -103,6 +104,11 @@ impl Schemas {
                 let [version, name] = [&version, &file].map(|entry| entry.file_name().into_string().unwrap());
                 let mut schema: Value = serde_json::from_slice(&fs::read(file.path()).unwrap()).unwrap();
                 schema.as_object_mut().unwrap().retain(|key, _| key.ends_with("efinitions"));
+                // Templates list well-known extensions, and only some fields of the others. The API's own form is whole.
+                if let Some(extension) = schema.pointer_mut("/definitions/VirtualMachineScaleSetExtension/properties") {
+                    extension["properties"] =
+                        json!({ "$ref": "#/definitions/VirtualMachineScaleSetExtensionProperties" });
+                }
                 tighten(&mut schema, &format!("{version}/{name}"));
                 files[version][name] = schema;
             }
@@ -113,7 +119,7 @@ impl Schemas {
     fn faults(&mut self, request: &Request) -> Vec<String> {
         let (kind, is_patch) = (kind_of(request), request.method == "PATCH");
         let version = request.url.split("api-version=").nth(1).unwrap().split('&').next().unwrap();
-        let validator = self.validators.entry((kind.clone(), is_patch)).or_insert_with(|| {
+        let validator = self.validators.entry(kind.clone()).or_insert_with(|| {
             let files =
                 self.files[version].as_object().unwrap_or_else(|| panic!("no schema has the version {version}"));
             let mut resources =
@@ -122,9 +128,7 @@ impl Schemas {
             let mut schema = resource.unwrap_or_else(|| panic!("{version} has no schema for {kind}")).clone();
             // In a request, the URL carries these.
             let required = schema["required"].as_array_mut().unwrap();
-            required.retain(|field| {
-                !is_patch && !["name", "type", "apiVersion", "properties"].contains(&field.as_str().unwrap())
-            });
+            required.retain(|field| !["name", "type", "apiVersion", "properties"].contains(&field.as_str().unwrap()));
             if required.is_empty() {
                 schema.as_object_mut().unwrap().remove("required");
             }
@@ -132,10 +136,13 @@ impl Schemas {
             // The crate is built without the means to retrieve a remote reference, and none is left.
             jsonschema::draft4::new(&schema).unwrap()
         });
-        let describe = |error: jsonschema::ValidationError| {
+        let describe = |error: ValidationError| {
             format!("{} {kind} {}: {:.200}", request.method, error.instance_path, error.to_string())
         };
-        validator.iter_errors(&request.body).map(describe).collect()
+        // A PATCH names only what changes.
+        let counts =
+            |error: &ValidationError| !(is_patch && matches!(error.kind, ValidationErrorKind::Required { .. }));
+        validator.iter_errors(&request.body).filter(counts).map(describe).collect()
     }
 }
 

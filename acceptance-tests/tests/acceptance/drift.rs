@@ -9,7 +9,7 @@ fn what_was_deleted_from_outside_shows_in_the_plan_and_what_cannot_be_read_does_
         Stack::new(1, 1).apply(tf);
         let built = tf.report();
 
-        tf.fault("deny-reads");
+        tf.fault("deny-action */read");
         assert_mentions(
             &tf.apply_command().args(&["-refresh-only"]).run().failure().errors(),
             &["AuthorizationFailed"],
@@ -39,6 +39,8 @@ fn the_plan_warns_before_the_certificates_expire_and_new_nodes_renew_them() {
     Scenario::new().run(|tf| {
         let mut stack = Stack::new(1, 1);
         stack.apply(tf);
+        let first_image = tf.attributes(POOL)["image_version"].clone();
+        tf.fault("new-image");
         tf.fault("age 300");
         assert_eq!(tf.plan().warnings(), "");
 
@@ -50,6 +52,7 @@ fn the_plan_warns_before_the_certificates_expire_and_new_nodes_renew_them() {
         stack.servers()["node_generation"] = 1.into();
         stack.pool()["node_generation"] = 1.into();
         stack.apply(tf);
+        assert_ne!(tf.attributes(POOL)["image_version"], first_image);
         assert_eq!(tf.plan().warnings(), "");
         tf.fault("age 40");
         tf.report().assert_ready(1, 1);

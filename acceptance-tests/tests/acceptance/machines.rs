@@ -8,14 +8,15 @@ const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAILM+rvN+ot98qgEN796jT
 /// Nearly every machine setting, away from its default.
 pub fn unusual_machine(tf: &Workspace) -> Value {
     let group = tf.env("TF_VAR_subnet_id").split("/providers/").next().unwrap().to_owned();
-    json!({
-        "vm_size": "Standard_D8s_v5",
+    let keys = format!("{group}/providers/Microsoft.Compute/diskEncryptionSets/keys");
+    tf.arm("PUT", &keys, &json!({ "location": "usgovvirginia", "properties": {} }));
+    json!({ "vm_size": "Standard_D8s_v5",
         "zones": ["1", "2"],
         "zone_balance": true,
         "source_image_reference": { "publisher": "RedHat", "offer": "RHEL", "sku": "9-lvm-gen2" },
         "os_disk_size_gb": 256,
         "os_disk_storage_account_type": "StandardSSD_LRS",
-        "disk_encryption_set_id": format!("{group}/providers/Microsoft.Compute/diskEncryptionSets/keys"),
+        "disk_encryption_set_id": keys,
         "host_encryption_enabled": true,
         "trusted_launch_enabled": true,
         "data_disks": [{ "lun": 3, "disk_size_gb": 64, "caching": "ReadOnly", "storage_account_type": "Standard_LRS" }],

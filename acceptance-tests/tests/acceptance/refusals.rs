@@ -1,6 +1,6 @@
 //! What is refused before anything is written.
 
-use acceptance_tests::{NEXT_VERSION, Scenario, Stack, VERSION, assert_mentions, repository, under_both_tools};
+use acceptance_tests::{NEXT_VERSION, Scenario, Stack, Tool, VERSION, assert_mentions, repository, under_both_tools};
 use serde_json::{Value, json};
 
 #[test]
@@ -28,10 +28,14 @@ fn a_malformed_value_is_refused_at_its_attribute() {
         let outcome = tf.validate().failure();
         let diagnostics = outcome.diagnostics();
         assert_eq!(diagnostics.len(), cases.len(), "{outcome}");
-        for (attribute, value, phrase) in &cases {
-            let found = diagnostics.iter().find(|found| found.code().trim() == format!("{attribute} = {value}"));
-            let found = found.unwrap_or_else(|| panic!("nothing points at {attribute} = {value}: {outcome}"));
-            assert_mentions(&found.to_string().to_lowercase(), &[&phrase.to_lowercase()]);
+        for (index, (attribute, value, phrase)) in cases.iter().enumerate() {
+            let found = diagnostics.iter().find(|found| found.address == format!("rke2_cluster.case_{index}")).unwrap();
+            assert_mentions(&found.summary, &[attribute]);
+            assert_mentions(&found.detail.to_lowercase(), &[&phrase.to_lowercase()]);
+            // For a path inside an object, OpenTofu shows only the resource's first line.
+            if tf.tool() == Tool::Terraform || value.is_string() {
+                assert_eq!(found.code().trim(), format!("{attribute} = {value}"));
+            }
         }
     });
 }

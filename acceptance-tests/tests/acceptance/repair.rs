@@ -65,6 +65,12 @@ fn auto_repair_is_left_to_azure_once_the_agents_are_ready() {
             assert_eq!(extensions.contains("ApplicationHealthLinux") && extensions.contains("10250"), enabled);
             let servers = &report.resource("virtualMachineScaleSets", "demo-server")["properties"];
             assert_ne!(servers["automaticRepairsPolicy"]["enabled"], true);
+
+            tf.fault(&format!("kill-node {}", report.agents()[0].name));
+            tf.fault("auto-repair");
+            let repaired = tf.report();
+            assert_eq!(repaired.vm_ids() != report.vm_ids(), enabled);
+            assert_eq!(repaired.agents()[0].ready, enabled);
         }
     });
 }

@@ -1,7 +1,7 @@
 //! More nodes and fewer, by the user, the autoscaler and Azure.
 
 use acceptance_tests::{POOL, Scenario, Stack, assert_mentions};
-use serde_json::{Value, json};
+use serde_json::json;
 
 #[test]
 fn servers_go_between_one_and_seven_and_a_pool_down_to_none() {
@@ -84,7 +84,7 @@ fn an_evicted_spot_vm_is_topped_up() {
         assert_eq!((&profile["priority"], &profile["evictionPolicy"]), (&json!("Spot"), &json!("Delete")));
         assert_eq!(profile["billingProfile"]["maxPrice"].as_f64(), Some(-1.0));
 
-        tf.arm("POST", &format!("{}/simulateEviction", before.agents()[0].id), &Value::Null);
+        tf.fault(&format!("evict-spot {}", before.agents()[0].name));
         let plan = tf.plan();
         assert_eq!(plan.changes(), [format!("update {POOL}")]);
         plan.apply();
@@ -98,18 +98,20 @@ fn an_evicted_spot_vm_is_topped_up() {
 #[test]
 fn nodes_with_letters_in_their_names_boot_and_drain() {
     Scenario::new().run(|tf| {
-        let mut stack = Stack::new(1, 47);
+        let mut stack = Stack::new(1, 4);
+        tf.fault("instance-ids 8,10,11,46");
         stack.apply(tf);
         let built = tf.report();
-        built.assert_ready(1, 47);
+        built.assert_ready(1, 4);
         let nodes = tf.attributes(POOL)["nodes"].clone();
         for vm in built.agents() {
             assert!(
                 nodes.as_array().unwrap().iter().any(|it| it["name"] == *vm.name && it["private_ip"] == *vm.private_ip)
             );
         }
-        let suffixes: Vec<_> = built.agents().iter().map(|vm| &vm.name["demo-general".len()..]).collect();
-        assert!(suffixes.iter().any(|suffix| suffix.starts_with("00001") && suffix.ends_with(char::is_alphabetic)));
+        let mut suffixes: Vec<_> = built.agents().iter().map(|vm| &vm.name["demo-general".len()..]).collect();
+        suffixes.sort_unstable();
+        assert_eq!(suffixes, ["000008", "00000a", "00000b", "00001a"]);
 
         stack.pool()["node_count"] = 0.into();
         stack.apply(tf);

@@ -64,7 +64,8 @@ fn an_agent_that_asks_for_the_server_token_is_refused() {
     });
 }
 
-/// Both tokens' passwords, and one line from the middle of each private key that went to the vault.
+/// Both tokens' passwords, and a line of each private key that went to the vault. A third of the way in, that is
+/// neither the header nor the public half.
 fn secrets_of(report: &Report) -> Vec<String> {
     let config = &report.servers()[0].config;
     let password = |token: &Value| token.as_str().unwrap().rsplit(':').next().unwrap().trim().to_owned();
@@ -75,7 +76,7 @@ fn secrets_of(report: &Report) -> Vec<String> {
         let value = value.replace("\\n", "\n");
         let keys =
             value.split("-----BEGIN ").filter(|block| block.lines().next().is_some_and(|it| it.contains("PRIVATE")));
-        secrets.extend(keys.map(|key| key.lines().nth(2).unwrap().to_owned()));
+        secrets.extend(keys.map(|key| key.lines().nth((key.lines().count() - 1) / 3).unwrap().to_owned()));
     }
     assert_eq!(secrets.len(), 5, "two tokens, two authorities and the SSH key");
     assert!(secrets.iter().all(|secret| secret.len() >= 16), "these are too short to look for");

@@ -130,7 +130,7 @@ fn survive(tf: &Workspace, operation: Operation, mishap: Mishap, number: usize, 
             let outcome = tf.apply_command().args(options).run();
             assert!(!outcome.errors().contains("bug in the provider"), "{outcome}");
             let report = tf.report();
-            let refused = report.writes_since(&before).iter().any(|write| write.status >= 400);
+            let refused = report.writes_since(&before).iter().any(|write| write.status == 400);
             assert!(refused || report.client_writes - before.client_writes < number as u64, "no write failed");
         }
         Mishap::Kill => {

@@ -76,7 +76,7 @@ fn each_kind_of_edit_rolls_a_single_server_and_keeps_its_data() {
             ("vm_size", json!("Standard_D8s_v5")),
             (
                 "source_image_reference",
-                json!({ "publisher": "Canonical", "offer": "ubuntu-22_04-lts", "sku": "server" }),
+                json!({ "publisher": "Canonical", "offer": "ubuntu-24_04-lts", "sku": "ubuntu-pro" }),
             ),
             ("rke2_config", json!("debug: true\nkubelet-arg: [max-pods=200]\n")),
             ("pre_userdata", json!("echo hello")),
