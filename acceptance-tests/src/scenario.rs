@@ -47,6 +47,7 @@ pub struct Scenario {
     pub(crate) sandbox_arguments: Vec<String>,
     pub(crate) mirror: Option<PathBuf>,
     pub(crate) without_root: bool,
+    pub(crate) world: Option<Vec<u8>>,
     live_too: bool,
 }
 
@@ -67,6 +68,7 @@ impl Scenario {
             sandbox_arguments: Vec::new(),
             mirror: None,
             without_root: false,
+            world: None,
             live_too: false,
         }
     }
@@ -84,6 +86,11 @@ impl Scenario {
     /// Offers azurerm, kubernetes and random from `.tools/mirror`.
     pub fn mirror(self) -> Self {
         Self { mirror: Some(repository().join(".tools/mirror")), ..self }
+    }
+
+    /// Starts from the `world.json` that an earlier sandbox saved.
+    pub fn world(self, saved: Vec<u8>) -> Self {
+        Self { world: Some(saved), ..self }
     }
 
     /// More options for `rke2-sandbox run`, such as `--speed`.

@@ -141,6 +141,10 @@ fn sandboxed(scenario: &Scenario, folder: &Path) -> Command {
     }
     let nodes = if scenario.nodes == Nodes::Real { "real" } else { "simulated" };
     command.args(["run", "--nodes", nodes, "--state"]).arg(folder.join("sandbox")).args(&scenario.sandbox_arguments);
+    if let Some(world) = &scenario.world {
+        fs::create_dir(folder.join("sandbox")).unwrap();
+        fs::write(folder.join("sandbox/world.json"), world).unwrap();
+    }
     if let Some(mirror) = &scenario.mirror {
         command.arg("--mirror").arg(mirror);
     }

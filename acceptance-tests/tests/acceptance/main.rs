@@ -4,6 +4,7 @@ mod boot_failures;
 mod conformance;
 mod drift;
 mod examples;
+mod fixtures;
 mod founding;
 mod import;
 mod inputs;

@@ -1,0 +1,37 @@
+# The quickstart, at any size.
+
+terraform {
+  required_providers {
+    rke2 = { source = "terraform.local/rke2-azure/rke2" }
+  }
+}
+
+variable "resource_group_name" { type = string }
+variable "subnet_id" { type = string }
+variable "pools" { type = number }
+variable "agents_per_pool" { type = number }
+
+variable "rke2_version" {
+  type    = string
+  default = "v1.35.7+rke2r1"
+}
+
+resource "rke2_statestore" "demo" {
+  name                = "demo"
+  resource_group_name = var.resource_group_name
+}
+
+resource "rke2_cluster" "demo" {
+  name          = "demo"
+  statestore_id = rke2_statestore.demo.id
+  subnet_id     = var.subnet_id
+  rke2_version  = var.rke2_version
+  control_plane = { node_count = 3 }
+}
+
+resource "rke2_nodepool" "general" {
+  count        = var.pools
+  name         = "general${count.index}"
+  cluster_data = rke2_cluster.demo.cluster_data
+  node_count   = var.agents_per_pool
+}
