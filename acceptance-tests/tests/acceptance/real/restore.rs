@@ -9,7 +9,7 @@ use super::{CLUSTER, add_to_cluster, configure, on_real_nodes};
 #[test]
 fn a_snapshot_outlives_every_server_and_then_the_cluster() {
     on_real_nodes(|tf| {
-        configure(tf, 3, 1);
+        configure(tf, 1, 1);
         tf.apply();
         let (kubectl, original) = (Kubectl::log_in(tf), tf.report());
         kubectl.run("create configmap before --from-literal=answer=42");
@@ -26,13 +26,13 @@ fn a_snapshot_outlives_every_server_and_then_the_cluster() {
         delete_every_server(tf);
         add_to_cluster(tf, &format!("etcd_snapshot_restore = {{ name = {:?}, generation = 1 }}", printed.trim()));
         tf.apply();
-        assert_restored(3);
+        assert_restored(1);
 
         tf.apply_command().args(&["-destroy", "-target", CLUSTER]).run().success();
         assert!(tf.report().vms.is_empty());
-        tf.edit("node_count = 3", "node_count = 1");
+        tf.edit("node_count = 1", "node_count = 3");
         tf.apply();
-        assert_restored(1);
+        assert_restored(3);
     });
 }
 

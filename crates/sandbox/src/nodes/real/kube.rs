@@ -47,6 +47,22 @@ impl Kube {
         })
     }
 
+    /// etcd's revision. Without a watch cache it holds for every collection, and even a kubelet may list Services.
+    pub async fn revision(&self) -> anyhow::Result<String> {
+        let list = self.get("/api/v1/services?limit=1").await?.unwrap_or_default();
+        Ok(text(&list["metadata"]["resourceVersion"]).to_owned())
+    }
+
+    /// Returns when one of `collections` has changed since `revision`, when the API fails, or after `patience`.
+    pub async fn await_change(&self, collections: &[&str], revision: &str, patience: Duration) {
+        let watch = async |collection: &&str| {
+            let request = self.http.get(format!("{}{collection}", self.url)).timeout(patience);
+            request.query(&[("watch", "1"), ("resourceVersion", revision)]).send().await?.chunk().await
+        };
+        // Whatever the outcome, the caller looks again.
+        let _ = futures::future::select_all(collections.iter().map(|collection| Box::pin(watch(collection)))).await;
+    }
+
     /// Creates an object, unless it exists.
     pub async fn create(&self, collection: &str, object: &Value) -> anyhow::Result<()> {
         self.send(Method::POST, collection, Some(("json", object)), StatusCode::CONFLICT).await.map(drop)

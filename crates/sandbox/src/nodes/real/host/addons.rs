@@ -21,6 +21,13 @@ use crate::nodes::real::kube;
 const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 /// How long a controller leaves ARM alone after a failure, or after finding that a silent Node's VM exists.
 const BACK_OFF: Duration = Duration::from_secs(5);
+const WATCHED: [&str; 5] = [
+    "/api/v1/nodes",
+    "/api/v1/pods",
+    "/api/v1/services",
+    "/api/v1/persistentvolumeclaims",
+    "/api/v1/persistentvolumes",
+];
 
 /// What the controllers remember between rounds.
 #[derive(Default)]
@@ -42,7 +49,8 @@ impl Memory {
 pub async fn run(fleet: Arc<Fleet>) {
     let mut memory = Memory::default();
     loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(Duration::from_millis(700)).await;
+        let mut changes = Vec::new();
         judge::notice(&fleet);
         for cluster in view::clusters(&fleet) {
             let Some(workloads) = cluster.workloads().await else { continue };
@@ -54,6 +62,11 @@ pub async fn run(fleet: Arc<Fleet>) {
             let _ = tokio::join!(round.initialize_nodes(), blocker::sync(&fleet, &cluster, &workloads));
             round.control(CLOUD_CONTROLLER, &mut memory).await;
             round.control(DISK_DRIVER, &mut memory).await;
+            let Workloads { kube, revision, .. } = workloads;
+            changes.push(Box::pin(async move { kube.await_change(&WATCHED, &revision, BACK_OFF).await }));
+        }
+        if !changes.is_empty() {
+            futures::future::select_all(changes).await;
         }
     }
 }

@@ -37,6 +37,8 @@ struct Server {
 /// What the API has.
 pub struct Workloads {
     pub kube: Kube,
+    /// From before the rest was read.
+    pub revision: String,
     pub nodes: Vec<Value>,
     pub pods: Vec<Value>,
 }
@@ -78,9 +80,13 @@ impl Cluster {
     /// Reads the first server that answers.
     pub async fn workloads(&self) -> Option<Workloads> {
         for kube in self.servers.iter().filter_map(|server| server.kube.clone()) {
-            let read = async { tokio::try_join!(kube.list("/api/v1/nodes"), kube.list("/api/v1/pods")) };
-            if let Ok(Ok((nodes, pods))) = timeout(Duration::from_secs(10), read).await {
-                return Some(Workloads { kube, nodes, pods });
+            let read = async {
+                let revision = kube.revision().await?;
+                let (nodes, pods) = tokio::try_join!(kube.list("/api/v1/nodes"), kube.list("/api/v1/pods"))?;
+                anyhow::Ok((revision, nodes, pods))
+            };
+            if let Ok(Ok((revision, nodes, pods))) = timeout(Duration::from_secs(10), read).await {
+                return Some(Workloads { kube, revision, nodes, pods });
             }
         }
         None

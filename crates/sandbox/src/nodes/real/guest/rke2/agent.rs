@@ -8,11 +8,11 @@ use anyhow::Context;
 use tokio::net::{TcpListener, TcpStream, UnixDatagram, UnixListener};
 use tokio::time::{sleep, timeout};
 
-use super::kubelet::Kubelet;
+use super::kubelet::{HEARTBEAT, Kubelet};
 use super::remote::Remote;
 use super::settings::Settings;
 use super::supervisor::{NODE_NAME, NODE_PASSWORD};
-use super::{credentials, every_second, has_fault, info, retry};
+use super::{credentials, has_fault, info, on_change, retry};
 use crate::nodes::real::files;
 use crate::nodes::real::guest::crictl;
 use crate::nodes::real::kube::Kube;
@@ -78,14 +78,15 @@ pub async fn run_node(settings: &Settings, role: Role, url: &str, token: &Token)
     files::write(format!("{DATA}/agent/server-ca.crt"), &authority, 0o600)?;
     files::write(format!("{DATA}/agent/kubelet.kubeconfig"), credentials::kubeconfig(&authority, &client)?, 0o600)?;
 
-    let mut kubelet = Kubelet::new(settings, Kube::new("127.0.0.1", &authority, &client)?);
+    let kube = Kube::new("127.0.0.1", &authority, &client)?;
+    let mut kubelet = Kubelet::new(settings, kube.clone());
     retry("Unable to register node with API server", async || kubelet.register().await).await;
     info("rke2 is up and running");
     if let Some(socket) = std::env::var_os("NOTIFY_SOCKET") {
         UnixDatagram::unbound()?.send_to(b"READY=1", socket).await?;
     }
     let mut held = is_new;
-    every_second("kubelet", async || {
+    on_change("kubelet", &kube, &[&kubelet.pods()], HEARTBEAT, async || {
         held &= has_fault("never-ready", role);
         kubelet.sync(held).await
     })

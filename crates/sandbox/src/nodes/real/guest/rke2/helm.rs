@@ -21,7 +21,8 @@ pub const DISK_DRIVER: &str = "csi-azuredisk-controller";
 /// The annotation with a controller's `infra.clusterName`.
 pub const CLUSTER_NAME: &str = "sandbox.test/cluster-name";
 
-const CHARTS: &str = "/apis/helm.cattle.io/v1/helmcharts";
+pub const JOBS: &str = "/apis/batch/v1/jobs?labelSelector=helmcharts.helm.cattle.io/chart";
+pub const CHARTS: &str = "/apis/helm.cattle.io/v1/helmcharts";
 const DIGEST: &str = "helmcharts.helm.cattle.io/configHash";
 const INSTALLED: &str = "sandbox.test/installed";
 const NETWORKS: [&str; 4] = ["rke2-canal", "rke2-calico", "rke2-cilium", "rke2-flannel"];
@@ -83,7 +84,7 @@ pub fn provides_network(pod: &Value) -> bool {
 
 pub async fn reconcile(kube: &Kube) -> anyhow::Result<()> {
     let (mut outcome, charts) = (Ok(()), kube.list(CHARTS).await?);
-    let jobs = kube.list("/apis/batch/v1/jobs?labelSelector=helmcharts.helm.cattle.io/chart").await?;
+    let jobs = kube.list(JOBS).await?;
     for chart in charts.iter().filter(|chart| !kube::is_terminating(chart)) {
         outcome = outcome.and(advance(kube, chart, &jobs).await.with_context(|| kube::name(chart).to_owned()));
     }

@@ -12,7 +12,7 @@ use crate::nodes::json::{items, text};
 use crate::nodes::labels::{Taint, UNINITIALIZED};
 use crate::nodes::real::kube::{self, Kube};
 
-const HEARTBEAT: Duration = Duration::from_secs(5);
+pub const HEARTBEAT: Duration = Duration::from_secs(8);
 
 pub struct Kubelet<'a> {
     settings: &'a Settings,
@@ -28,6 +28,11 @@ impl<'a> Kubelet<'a> {
     pub fn new(settings: &'a Settings, kube: Kube) -> Self {
         let path = format!("/api/v1/nodes/{}", settings.node);
         Self { settings, kube, path, networked: false, last_heartbeat: None, pod_cidr: None }
+    }
+
+    /// The collection of this node's pods.
+    pub fn pods(&self) -> String {
+        format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.settings.node)
     }
 
     /// Creates the Node unless it exists. Taints are set only then, but RKE2 applies the labels at every start.
@@ -54,12 +59,11 @@ impl<'a> Kubelet<'a> {
     /// One round of work. Like the real kubelet, it does not register again if its Node is deleted. While it is
     /// `held`, the Node does not turn Ready.
     pub async fn sync(&mut self, held: bool) -> anyhow::Result<()> {
-        let pods =
-            self.kube.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.settings.node)).await?;
+        let pods = self.kube.list(&self.pods()).await?;
         if !self.networked && !held && pods.iter().any(helm::provides_network) {
             (self.networked, self.last_heartbeat) = (true, None);
         }
-        if self.last_heartbeat.is_none_or(|last| last.elapsed() >= HEARTBEAT) {
+        if self.last_heartbeat.is_none_or(|last| last.elapsed() >= HEARTBEAT / 2) {
             self.heartbeat().await?;
             self.last_heartbeat = Some(Instant::now());
         }

@@ -24,14 +24,17 @@ pub fn password_secret(node: &str) -> String {
 /// Stops this server's pods as soon as its Node is deleted or marked for removal, without waiting for etcd to agree.
 pub async fn watch_own_node(settings: &Settings, kube: &Kube) {
     let mut seen = false;
+    let own = format!("/api/v1/nodes?fieldSelector=metadata.name%3D{}", settings.node);
     loop {
+        let revision = kube.revision().await.unwrap_or_default();
         match kube.get(&format!("/api/v1/nodes/{}", settings.node)).await {
             Ok(Some(node)) if is_leaving(&node) => break,
             Ok(None) if seen => break,
             Ok(Some(_)) => seen = true,
             _ => {}
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        kube.await_change(&[&own], &revision, Duration::from_secs(20)).await;
     }
     info("Local Node deleted or removed from etcd cluster, cleaning up server static pods");
     pods::stop_all().await;

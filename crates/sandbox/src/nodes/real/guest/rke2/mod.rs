@@ -22,6 +22,7 @@ use anyhow::{anyhow, ensure};
 
 use self::settings::Settings;
 use super::systemd::{Verb, ask};
+use crate::nodes::real::kube::{self, Kube};
 use crate::nodes::real::layout;
 use crate::nodes::rke2_config::Role;
 
@@ -77,7 +78,7 @@ pub async fn kill_all() -> anyhow::Result<u8> {
 }
 
 fn log(level: &str, message: &str) {
-    eprintln!("time=\"{}Z\" level={level} msg={message:?}", &crate::nodes::real::kube::now()[..19]);
+    eprintln!("time=\"{}Z\" level={level} msg={message:?}", &kube::now()[..19]);
 }
 
 fn info(message: &str) {
@@ -116,7 +117,26 @@ async fn retry<T>(what: &str, mut attempt: impl AsyncFnMut() -> anyhow::Result<T
     }
 }
 
-/// Runs a controller for ever.
+/// Runs a controller for ever: whenever one of `collections` changes, and at least once in `period`.
+async fn on_change(
+    what: &str,
+    kube: &Kube,
+    collections: &[&str],
+    period: Duration,
+    mut round: impl AsyncFnMut() -> anyhow::Result<()>,
+) {
+    loop {
+        let revision = retry(what, async || {
+            let revision = kube.revision().await?;
+            round().await.map(|()| revision)
+        });
+        let revision = revision.await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        kube.await_change(collections, &revision, period).await;
+    }
+}
+
+/// Runs a controller that has nothing to watch, for ever.
 async fn every_second(what: &str, mut round: impl AsyncFnMut() -> anyhow::Result<()>) {
     let mut complaints = Complaints::default();
     loop {

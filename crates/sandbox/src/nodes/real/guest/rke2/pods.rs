@@ -95,9 +95,9 @@ pub async fn start_controllers(settings: &Settings) -> anyhow::Result<()> {
         let flags = [
             "secure-port=0",
             "profiling=false",
-            "leader-elect-lease-duration=10s",
-            "leader-elect-renew-deadline=8s",
-            "leader-elect-retry-period=2s",
+            "leader-elect-lease-duration=15s",
+            "leader-elect-renew-deadline=12s",
+            "leader-elect-retry-period=3s",
         ];
         [&flags.map(str::to_owned)[..], &[format!("kubeconfig={}", kubeconfig_path(component))]].concat()
     };
@@ -107,7 +107,7 @@ pub async fn start_controllers(settings: &Settings) -> anyhow::Result<()> {
         format!("cluster-cidr={}", settings.range("cluster-cidr", "10.42.0.0/16")),
         format!("root-ca-file={}", tls("server-ca.crt")),
         "allocate-node-cidrs=true".into(),
-        "node-monitor-grace-period=30s".into(),
+        "node-monitor-grace-period=40s".into(),
         "node-monitor-period=2s".into(),
     ];
     start(settings, "kube-controller-manager", [common("controller"), own].concat()).await

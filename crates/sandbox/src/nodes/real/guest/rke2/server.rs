@@ -1,6 +1,7 @@
 //! `rke2 server`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
@@ -8,7 +9,7 @@ use super::credentials::{self, tls};
 use super::remote::{Remote, secure_token};
 use super::settings::Settings;
 use super::supervisor::Supervisor;
-use super::{agent, datastore, deploy, every_second, helm, info, members, pods, retry, snapshot};
+use super::{agent, datastore, deploy, every_second, helm, info, members, on_change, pods, retry, snapshot};
 use crate::nodes::real::files;
 use crate::nodes::real::kube::Kube;
 use crate::nodes::real::layout::DATA;
@@ -16,6 +17,7 @@ use crate::nodes::real::pki::{self, Pair};
 use crate::nodes::rke2_config::{Role, Token};
 
 pub const LOCAL_URL: &str = "https://127.0.0.1:9345";
+const RESYNC: Duration = Duration::from_secs(20);
 
 pub fn token_path() -> String {
     format!("{DATA}/server/token")
@@ -83,9 +85,15 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let controllers = async {
         tokio::join!(
             members::watch_own_node(&settings, &kube),
-            every_second("Failed to sync nodes", async || members::reconcile(&settings, &kube).await),
+            on_change("Failed to sync nodes", &kube, &["/api/v1/nodes"], RESYNC, async || members::reconcile(
+                &settings, &kube
+            )
+            .await),
             every_second("Failed to process config", async || deployer.apply_changes().await),
-            every_second("Failed to sync charts", async || helm::reconcile(&kube).await),
+            on_change("Failed to sync charts", &kube, &[helm::CHARTS, helm::JOBS], RESYNC, async || helm::reconcile(
+                &kube
+            )
+            .await),
         );
         Ok(())
     };

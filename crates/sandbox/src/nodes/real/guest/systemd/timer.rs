@@ -6,7 +6,6 @@ use tokio::time::sleep;
 
 use super::unit::Unit;
 use super::{Status, Verb, ask};
-use crate::nodes::real::guest::hastened;
 
 /// Starts a timer's service whenever it is due, until told to stop.
 pub fn start(
@@ -27,7 +26,7 @@ pub fn start(
     tokio::spawn(async move {
         let elapse = async {
             while let Some(wait) = next {
-                sleep(hastened(wait)).await;
+                sleep(wait).await;
                 // A timer goes on whether or not its service succeeds.
                 let _ = ask(Verb::Start, &service, true).await;
                 next = period;
