@@ -24,6 +24,8 @@ pub fn objects(addons: &Addons) -> Vec<Value> {
         },
         // All that `fedora` does is mount the host's roots, from paths that suit every family.
         "linux": { "distro": if addons.trusted_ca_pem.is_some() { "fedora" } else { "debian" } },
+        // The pod is on the host's network anyway. Without this its health port would listen on every address.
+        "node": { "hostNetwork": true },
         "windows": { "enabled": false },
     });
     vec![addons.helm_chart(&pins::DISK_CSI, &values), storage_class()]
