@@ -6,12 +6,15 @@ use time::format_description::well_known::Rfc3339;
 
 use super::resource::{Planner, plan_image, refuse};
 use super::{Client, disruption};
-use crate::engine::cluster::{Outlook, outlook};
+use crate::engine::cluster::{Outlook, check_replaceable, outlook};
 use crate::engine::preflight::Wish;
 use crate::engine::{Managed, Run};
 use crate::error::Result;
+use crate::infra::names::ClusterIds;
 use crate::node::secrets::agent_token_name;
-use crate::spec::{Cluster, ClusterName, NodeSettings, OutboundType, SnapshotRestore, SshPublicKey, SubnetId, Version};
+use crate::spec::{
+    Cluster, ClusterName, GroupName, NodeSettings, OutboundType, SnapshotRestore, SshPublicKey, SubnetId, Version,
+};
 
 /// For how long before the certificates expire every plan says so.
 const EXPIRY_NOTICE_DAYS: i64 = 60;
@@ -51,6 +54,9 @@ impl Planner for Cluster {
             return Ok(());
         }
 
+        if let Some(ids) = planned_ids(&plan.config).filter(|_| prior.is_none()) {
+            check_replaceable(run.engine, &ids).await?;
+        }
         let was = prior.as_ref().map(|prior| Wish::of_servers(&prior.into()));
         let checks = client.preflight.begin(run, Wish::of_servers(&plan.planned), was);
         let update = prior.as_ref().filter(|_| !may_restore).and_then(|prior| Some((prior, assume(plan, prior)?)));
@@ -85,6 +91,12 @@ impl Planner for Cluster {
         }
         Ok(())
     }
+}
+
+fn planned_ids(config: &Draft<Cluster>) -> Option<ClusterIds> {
+    let (name, subnet): (ClusterName, SubnetId) = (config.get("name")?, config.get("subnet_id")?);
+    let group = config.get::<Option<GroupName>>("resource_group_name")?.unwrap_or_else(|| subnet.group_name());
+    Some(ClusterIds { group: azure::ResourceId::resource_group(subnet.subscription(), &group), name: name.to_string() })
 }
 
 /// The outputs that a restore from another incarnation changes.

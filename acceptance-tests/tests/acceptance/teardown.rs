@@ -1,6 +1,6 @@
 //! What a destroy takes, what it spares, and what cannot hold it up.
 
-use acceptance_tests::{CLUSTER, POOL, Scenario, Stack, assert_mentions};
+use acceptance_tests::{POOL, Scenario, Stack, assert_mentions};
 use serde_json::{Value, json};
 
 #[test]
@@ -34,7 +34,7 @@ fn destroy_takes_the_clusters_load_balancers_and_spares_volumes_and_strangers() 
 }
 
 #[test]
-fn deletion_protection_refuses_a_destroy_and_a_replacement_at_plan() {
+fn deletion_protection_refuses_a_destroy_and_a_rename_at_plan() {
     Scenario::new().run(|tf| {
         let mut stack = Stack::new(1, 1);
         stack.cluster["deletion_protection"] = true.into();
@@ -47,9 +47,10 @@ fn deletion_protection_refuses_a_destroy_and_a_replacement_at_plan() {
         let mut renamed = stack.clone();
         renamed.cluster["name"] = "other".into();
         assert_mentions(&renamed.plan_fails(tf), &["deletion_protection"]);
-        tf.configure(&stack);
-        let replaced = tf.apply_command().args(&[&format!("-replace={CLUSTER}")]).run().failure();
-        assert_mentions(&replaced.errors(), &["deletion_protection"]);
+        stack.apply(tf);
+        for resource in ["-replace=rke2_cluster.demo", "-replace=rke2_statestore.demo"] {
+            assert_mentions(&tf.apply_command().args(&[resource]).run().failure().errors(), &["deletion_protection"]);
+        }
         assert_eq!(tf.report().vm_ids(), built.vm_ids(), "not even the pool may go");
 
         stack.cluster["deletion_protection"] = false.into();

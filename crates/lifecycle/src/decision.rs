@@ -108,7 +108,7 @@ pub enum Refusal {
     )]
     AzureStuck(String),
     #[error(
-        "The node still runs, with {replaced} of {total} nodes up to date. Relax the budget and apply again, or set \
+        "The node still runs, beside {replaced} of {total} new nodes. Relax the budget and apply again, or set \
          upgrade_settings.undrainable_node_behavior = \"force\"."
     )]
     DrainBlocked { replaced: usize, total: usize },

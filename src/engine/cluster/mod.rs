@@ -10,7 +10,7 @@ mod rejoin;
 mod standing;
 
 pub(super) use delete::release_statestore;
-pub use outlook::{Outlook, lasting_changes, outlook};
+pub use outlook::{Outlook, check_replaceable, lasting_changes, outlook};
 pub use refresh::find;
 pub(super) use standing::{Built, pools};
 

@@ -11,6 +11,7 @@ use crate::engine::fleet::Fleet;
 use crate::engine::{Engine, node_set};
 use crate::error::{Error, Result};
 use crate::infra::balancers::PublicAddress;
+use crate::infra::names::ClusterIds;
 use crate::infra::record::Phase;
 use crate::infra::secrets::{Keeper, Keys};
 use crate::infra::stored::Stored;
@@ -67,6 +68,22 @@ pub async fn outlook(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
     fleet.list_without_cluster().await?;
     outlook.forecast = forecast::servers(&planned.desired(), &fleet.vms);
     Ok(outlook)
+}
+
+/// Fails if a cluster is to be created where a protected one stands. Terraform does not tell a provider of `-replace`:
+/// it only plans a create, and would destroy the pools before the cluster could refuse.
+pub async fn check_replaceable(engine: &Engine, ids: &ClusterIds) -> Result<()> {
+    let servers = part::fetch(&engine.azure, &ids.servers()).await?.unwrap_or_default();
+    let stored = Stored::of_scale_set(&servers)?.filter(|stored| stored.cluster.is_some());
+    let Some(stored) = stored.filter(|_| node_set::running_version(&servers).is_some()) else { return Ok(()) };
+    if !stored.model::<Cluster>()?.deletion_protection {
+        return Ok(());
+    }
+    let detail = format!(
+        "To replace it, first set deletion_protection = false and apply. If it is not in this state, import {}.",
+        ids.api_balancer()
+    );
+    Err(Error::attribute("deletion_protection", format!("The cluster {} exists, and is protected", ids.name), detail))
 }
 
 /// Refuses each change to what a cluster keeps for life. `must_match` holds the keys that its servers run with.

@@ -91,7 +91,8 @@ impl Sight {
 
         let mut round = Self::default();
         let mut waited = until.map_or(0, |_| crate::engine::commander::WAIT_SECONDS);
-        if let Some(first) = first {
+        // Before there is a cluster, and with nothing to wait for, every server is asked at once below.
+        if let Some(first) = first.filter(|_| uid.is_some() || until.is_some()) {
             let reply = commander.ask(first, Some(&group), until).await?;
             waited = waited.min(reply.waited());
             round.hear(first, reply);

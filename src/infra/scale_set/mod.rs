@@ -190,7 +190,11 @@ pub async fn record(azure: &Azure, id: &ResourceId, run: &str, convergence: &Con
         let repairs = json!({ "enabled": true, "gracePeriod": "PT30M", "repairAction": "Replace" });
         body["properties"] = json!({ "automaticRepairsPolicy": repairs });
     }
-    azure.at(id).if_match(found["etag"].as_str()).patch(&body).await?;
+    let write = azure.at(id).if_match(found["etag"].as_str()).start_patch(&body).await?;
+    // Azure stores tags at once, and takes most of a minute to call the operation done.
+    if convergence.auto_repair || tags::get(write.body(), tags::CONVERGED) != Some(&convergence.mark) {
+        write.wait().await?;
+    }
     Ok(())
 }
 

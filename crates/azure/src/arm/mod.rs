@@ -102,7 +102,12 @@ impl Call {
 
     /// Like [`Self::put`], for the fields in `body` alone.
     pub async fn patch(self, body: &Value) -> Result<Value> {
-        self.start(Method::Patch, Some(body)).await?.wait().await
+        self.start_patch(body).await?.wait().await
+    }
+
+    /// Like [`Self::start_put`], for the fields in `body` alone.
+    pub async fn start_patch(self, body: &Value) -> Result<Operation> {
+        self.start(Method::Patch, Some(body)).await
     }
 
     /// Returns as soon as Azure has accepted the write.
