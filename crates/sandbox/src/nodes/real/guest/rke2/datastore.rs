@@ -118,6 +118,8 @@ pub async fn reset(settings: &Settings, password: &str) -> anyhow::Result<()> {
     pods::stop_all().await;
     if let Some(bootstrap) = bootstrap? {
         credentials::write_bootstrap(&bootstrap, true)?;
+        // The certificates from before were signed by authorities that are now gone.
+        credentials::generate(settings)?;
     }
     files::write(RESET_FLAG, "", 0o600)?;
     files::write(layout::RESET, "", 0o644)?;
