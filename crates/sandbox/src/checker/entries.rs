@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Checker;
+use crate::id::segment;
+use crate::json::{items, text};
 use crate::machine::{Azure, Caller, Write};
-use crate::nodes::json::{items, segment, text};
 
 const NAMED: [(&str, &str); 5] = [
     ("backendAddressPools", "backend pool"),

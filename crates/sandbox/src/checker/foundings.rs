@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::entries::pools;
 use super::{Checker, scale_set};
+use crate::id::segment;
 use crate::machine::{Azure, Caller, Vm};
-use crate::nodes::json::segment;
 
 /// A server starting etcd as its only member, from nothing or from a snapshot.
 #[derive(Clone, Copy, Debug)]

@@ -15,8 +15,9 @@ use serde_json::Value;
 
 pub use self::foundings::Founding;
 pub use self::retirements::{Remains, Standing, Suspect};
+use crate::id::segment;
+use crate::json::text;
 use crate::machine::{Azure, Caller, Command, CommandOutput, Vm, VmId, Write};
-use crate::nodes::json::{segment, text};
 use crate::nodes::protocol;
 
 /// What the checker remembers. The nodes save it with their own state.

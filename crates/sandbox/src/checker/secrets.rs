@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::id::segment;
+use crate::json::{items, text};
 use crate::machine::{Azure, Caller, Write};
 use crate::nodes::encoding::{from_base64, gunzip, is_gzip, sha256};
-use crate::nodes::json::{items, segment, text};
 use crate::nodes::rke2_config::Token;
 
 /// Anything shorter could turn up by chance.

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use serde_json::Value;
 
-use super::json::{items, text};
 use super::protocol::Proxy;
 use crate::cloud;
+use crate::json::{items, text};
 use crate::machine::{Azure, VmId};
 
 /// Why a call did not succeed.

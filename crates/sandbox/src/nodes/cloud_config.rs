@@ -6,8 +6,8 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use super::encoding::{from_base64, gunzip, is_gzip};
-use super::json::{items, text};
 use super::yaml;
+use crate::json::{items, text};
 
 /// The `write_files` and `runcmd` of a `#cloud-config` document.
 #[derive(Clone, Debug, Default)]

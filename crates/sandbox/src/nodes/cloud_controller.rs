@@ -15,10 +15,10 @@ pub use self::backends::Backend;
 pub use self::disks::Disk;
 pub use self::load_balancer::Service;
 use super::client::Client;
-use super::json::segment;
 use super::labels::ZONE;
 use super::protocol::Proxy;
 use crate::cloud;
+use crate::id::segment;
 use crate::machine::{Azure, Vm, VmId};
 
 /// Where both programs read their configuration.

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::text;
+use crate::json::text;
 
 /// The label that RKE2 gives servers, with the value `true`.
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";

@@ -5,7 +5,6 @@ pub mod cloud_config;
 pub mod cloud_controller;
 pub mod cron;
 pub mod encoding;
-pub mod json;
 pub mod labels;
 pub mod protocol;
 #[cfg(target_os = "linux")]

@@ -6,7 +6,8 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{CloudController, instance_id, url};
-use crate::nodes::json::{items_mut, segment, text};
+use crate::id::segment;
+use crate::json::{items_mut, text};
 use crate::nodes::labels::CONTROL_PLANE;
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";

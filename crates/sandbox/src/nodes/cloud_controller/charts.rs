@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::json::{items, text};
 use crate::nodes::encoding::{from_base64, gunzip};
-use crate::nodes::json::{items, text};
 use crate::nodes::labels::{CONTROL_PLANE, Taint, UNINITIALIZED};
 use crate::nodes::yaml;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{CloudController, instance_id, url};
 use crate::cloud;
-use crate::nodes::json::{items, text};
+use crate::json::{items, text};
 
 /// The disk that a PersistentVolumeClaim asks for.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Backend, CloudController, url};
-use crate::nodes::json::{items, items_mut, text};
+use crate::json::{items, items_mut, text};
 
 const INTERNAL: &str = "service.beta.kubernetes.io/azure-load-balancer-internal";
 const SERVICE_PARTS: [&str; 3] = ["frontendIPConfigurations", "loadBalancingRules", "probes"];

@@ -7,8 +7,8 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{CloudController, Service, url};
+use crate::json::{items, items_mut, text};
 use crate::nodes::encoding::sha256;
-use crate::nodes::json::{items, items_mut, text};
 
 const RULE_PREFIX: &str = "k8s-azure-lb_allow_IPv4_";
 

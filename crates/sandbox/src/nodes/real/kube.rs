@@ -10,7 +10,7 @@ use time::OffsetDateTime;
 use time::macros::format_description;
 
 use super::pki::Pair;
-use crate::nodes::json::{items, text};
+use crate::json::{items, text};
 
 #[derive(Clone)]
 pub struct Kube {

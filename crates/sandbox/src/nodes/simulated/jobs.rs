@@ -9,9 +9,9 @@ use super::machine::{Machine, Phase};
 use super::session::Session;
 use super::snapshots;
 use super::world::World;
+use crate::json::text;
 use crate::machine::VmId;
 use crate::nodes::encoding::sha256;
-use crate::nodes::json::text;
 use crate::nodes::protocol::document;
 use crate::nodes::rke2_config::Token;
 

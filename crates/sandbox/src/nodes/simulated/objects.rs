@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::agenda::Program;
 use super::cluster::{ClusterId, Store};
 use super::world::World;
-use crate::nodes::json::text;
+use crate::json::text;
 
 const NAMESPACES: [&str; 5] = ["", "default", "kube-node-lease", "kube-public", "kube-system"];
 /// Groups that RKE2's own charts add to those of Kubernetes.

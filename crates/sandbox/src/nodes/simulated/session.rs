@@ -9,9 +9,9 @@ use super::Simulation;
 use super::custom_data::CustomData;
 use super::machine::Machine;
 use super::world::World;
+use crate::json::text;
 use crate::machine::VmId;
 use crate::nodes::client::{Client, Failure};
-use crate::nodes::json::text;
 
 /// One VM from power-on to power-off. A program that outlives it stops at its next step, until it is dropped.
 pub struct Session {

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 
 use super::services;
 use crate::cloud;
+use crate::json::{items, text};
 use crate::machine::{Azure, Source, VmId};
-use crate::nodes::json::{items, text};
 use crate::nodes::real::layout::GATEWAY;
 use crate::nodes::real::{isolation, process, splice};
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::fleet::{Fleet, Machine};
+use crate::json::{items, text};
 use crate::machine::VmId;
-use crate::nodes::json::{items, text};
 use crate::nodes::labels::UNINITIALIZED;
 use crate::nodes::real::etcd::{Etcd, Member};
 use crate::nodes::real::kube::{self, Kube};

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::addons::Memory;
 use super::view::Workloads;
+use crate::json::{items, text};
 use crate::nodes::cloud_controller::{CloudController, Disk};
-use crate::nodes::json::{items, text};
 use crate::nodes::labels::ZONE;
 use crate::nodes::real::kube;
 

@@ -11,9 +11,9 @@ use super::agenda::Program;
 use super::cluster::{Cluster, ClusterId, Node, Store};
 use super::objects::key;
 use super::world::World;
+use crate::json::text;
 use crate::nodes::cloud_controller::charts::{Addon, Chart};
 use crate::nodes::cloud_controller::{Backend, CONFIG_PATH, CloudController, Service, initialize};
-use crate::nodes::json::text;
 use crate::nodes::labels::UNINITIALIZED;
 
 /// The add-ons of one cluster.

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Addons, azure_id};
+use crate::json::text;
 use crate::nodes::cloud_controller::charts::Addon;
 use crate::nodes::cloud_controller::{CloudController, Disk};
-use crate::nodes::json::text;
 use crate::nodes::labels::ZONE;
 use crate::nodes::simulated::cluster::{Cluster, Node, Store};
 use crate::nodes::simulated::objects::key;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::infrastructure::{CONTRIBUTOR, Model, group, id, scale_set};
 use super::rig::{Rig, assert_mentions};
-use crate::nodes::json::items;
+use crate::json::items;
 use crate::nodes::labels::CONTROL_PLANE;
 
 fn charts(control_plane: &str) -> Value {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::infrastructure::{AGENT_PASSWORD, Model, SECRETS_USER, SERVER_PASSWORD, token, vault};
 use super::rig::{Rig, assert_mentions, name, naming};
 use crate::Options;
-use crate::nodes::json::items;
+use crate::json::items;
 
 impl Rig {
     /// Adds one node, and returns its diagnosis when its boot has ended.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use serde_json::Value;
 
-use crate::nodes::json::text;
+use crate::json::text;
 use crate::{Sandbox, cloud};
 
 /// The first of these that an id contains gives its API version.

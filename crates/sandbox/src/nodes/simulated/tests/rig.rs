@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::client;
 use super::infrastructure::Model;
+use crate::json::{items, text};
 use crate::machine::Vm;
 use crate::nodes::encoding::{gzip, to_base64};
-use crate::nodes::json::{items, text};
 use crate::{Options, Sandbox, VmReport};
 
 pub struct Rig {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Rig, assert_mentions, group, merged, name, naming};
 use crate::Options;
-use crate::nodes::json::items;
+use crate::json::items;
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_guard_changes_nothing() {

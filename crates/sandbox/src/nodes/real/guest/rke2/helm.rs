@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 
 use super::deploy::MANIFESTS;
 use super::settings::Settings;
+use crate::json::text;
 use crate::nodes::cloud_controller::charts::{Addon, Chart, Placement};
 use crate::nodes::encoding::sha256;
-use crate::nodes::json::text;
 use crate::nodes::real::files;
 use crate::nodes::real::kube::{self, Kube};
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::helm;
 use super::settings::Settings;
-use crate::nodes::json::{items, text};
+use crate::json::{items, text};
 use crate::nodes::labels::{Taint, UNINITIALIZED};
 use crate::nodes::real::kube::{self, Kube};
 

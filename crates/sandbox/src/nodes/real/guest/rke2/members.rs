@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::settings::Settings;
 use super::{datastore, info, pods};
-use crate::nodes::json::{items, text};
+use crate::json::{items, text};
 use crate::nodes::labels::{CONTROL_PLANE, UNINITIALIZED};
 use crate::nodes::real::kube::{self, Kube};
 
