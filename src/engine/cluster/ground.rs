@@ -4,15 +4,96 @@ use std::collections::BTreeSet;
 
 use azure::{Azure, ResourceId};
 
+use super::admission::Surroundings;
+use super::standing::Standing;
 use crate::error::{Error, Result};
-use crate::infra::balancers::{PublicAddress, PublicBalancer};
+use crate::infra::balancers::{ApiBalancer, PublicAddress, PublicBalancer};
 use crate::infra::identity::{Identity, Principal};
+use crate::infra::leftovers;
 use crate::infra::names::group_of;
-use crate::infra::part::{self, Site};
+use crate::infra::part::{self, Site, Tagged};
 use crate::infra::roles::{self, Grant};
+use crate::infra::secrets::{Holder, Keeper};
 use crate::infra::security_group::SecurityGroup;
+use crate::infra::stored::Facts;
 use crate::node::secrets::{KUBECONFIG_NAME, agent_token_name, authorities_name, server_token_name};
 use crate::spec::{Cidr, Cluster, IdentityId, OutboundType, Role};
+
+/// Builds, side by side, all that the servers' model refers to. Returns the facts and the outbound addresses.
+pub async fn build(
+    site: &Site,
+    keeper: &Keeper<'_>,
+    cluster: &Cluster,
+    standing: &Standing,
+    around: Surroundings,
+    incarnation: Option<String>,
+    holder: Holder,
+) -> Result<(Facts, Vec<String>)> {
+    let keys = async {
+        match (incarnation.as_ref().or(holder.unused.as_ref()), standing.facts()) {
+            (Some(wanted), Some(facts)) if facts.keys.incarnation == *wanted => Ok(facts.keys.clone()),
+            (Some(wanted), _) => keeper.keys(wanted).await,
+            (None, _) => keeper.generate().await,
+        }
+    };
+    let access = async {
+        let identity = |role| cluster.build_identity(site, role);
+        let (keys, servers, agents) = futures::join!(keys, identity(Role::Server), identity(Role::Agent));
+        let (keys, servers, agents) = (keys?, servers?, agents?);
+        let grants = cluster.grants(&keys.incarnation, &servers, &agents);
+        let granted = roles::provide(&site.azure, &grants, !cluster.identity.create_role_assignments).await;
+        let unused = (granted.is_err() && incarnation.is_none()).then(|| keys.incarnation.clone());
+        if unused != holder.unused {
+            keeper.hold(&Holder { unused, ..holder.clone() }).await?;
+        }
+        granted.map(|()| (keys, servers, agents))
+    };
+    let groups = cluster.security_groups(&around.subnet_prefixes);
+    let groups = part::all(groups.iter().map(|group| site.ensure(group)));
+    let (access, public, groups) = futures::join!(access, cluster.build_public_side(site), groups);
+    let ((keys, servers, agents), (public_address, outbound), _) = (access?, public?, groups?);
+    let facts = Facts {
+        keys,
+        private_address: ApiBalancer::address(&standing.balancer).unwrap_or_default().to_owned(),
+        public_address,
+        vault_url: around.vault_url,
+        container_url: around.container_url,
+        subnet_prefixes: around.subnet_prefixes,
+        servers,
+        agents,
+        must_match: cluster.must_match(),
+    };
+    Ok((facts, outbound))
+}
+
+/// Removes the outbound addresses and the roles that are no longer needed.
+pub async fn tidy(
+    site: &Site,
+    cluster: &Cluster,
+    prior: Option<&Cluster>,
+    facts: &Facts,
+    outbound: usize,
+) -> Result<()> {
+    let (azure, ids) = (&site.azure, cluster.ids());
+    let is_surplus = |id: &ResourceId| {
+        let index = id.name().rsplit('-').next().and_then(|index| index.parse().ok());
+        index.is_some_and(|index| index >= outbound && *id == ids.outbound_address(index))
+    };
+    for id in leftovers::addresses(azure, &ids).await?.into_iter().filter(is_surplus) {
+        site.remove(&Tagged(id)).await?;
+    }
+    if !cluster.identity.create_role_assignments {
+        return Ok(());
+    }
+    let wanted = cluster.grants(&facts.keys.incarnation, &facts.servers, &facts.agents);
+    let earlier = prior
+        .and_then(|prior| Some(prior.grants(&prior.cluster_data.known()?.incarnation, &facts.servers, &facts.agents)));
+    // Pools may still run nodes that need an earlier registry's password, so only another incarnation's roles go.
+    let vault = cluster.store().vault;
+    let is_stale = |grant: &roles::Grant| !wanted.contains(grant) && grant.scope.parent().as_ref() == Some(&vault);
+    let stale: Vec<_> = earlier.into_iter().flatten().filter(is_stale).collect();
+    roles::withdraw(azure, &stale).await
+}
 
 impl Cluster {
     pub(super) fn security_groups(&self, subnet_prefixes: &[String]) -> [SecurityGroup; 2] {
@@ -38,7 +119,7 @@ impl Cluster {
     }
 
     /// Builds the public load balancer if the cluster needs one. Returns the API's address and the outbound ones.
-    pub(super) async fn build_public_side(&self, site: &Site) -> Result<(Option<String>, Vec<String>)> {
+    async fn build_public_side(&self, site: &Site) -> Result<(Option<String>, Vec<String>)> {
         let balancer = self.public_balancer();
         let wanted: Vec<_> = balancer.outbound().chain(balancer.api_address()).collect();
         let built = part::all(wanted.iter().map(|address| site.ensure(address))).await?;
@@ -66,7 +147,7 @@ impl Cluster {
         Ok(part::fetch(azure, &id).await?.map(|found| Principal::new(&id, &found)))
     }
 
-    pub(super) async fn build_identity(&self, site: &Site, role: Role) -> Result<Principal> {
+    async fn build_identity(&self, site: &Site, role: Role) -> Result<Principal> {
         let id = self.identity_id(role);
         if self.given_identity(role).is_none() {
             return Ok(Principal::new(&id, &site.ensure(&Identity(id.clone())).await?));

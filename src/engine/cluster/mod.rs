@@ -1,5 +1,6 @@
 //! A cluster: its load balancers, identities and secrets, and its servers.
 
+mod admission;
 mod apply;
 mod blueprint;
 mod delete;

@@ -60,7 +60,6 @@ stage_images() {
   local set
   mkdir -p "$DATA/agent/images"
   for set in core "$CNI"; do
-    [[ $set != none ]] || continue
     download_verified "rke2-images-$set.linux-$ARCH.tar.zst"
     mv "$DOWNLOADS/rke2-images-$set.linux-$ARCH.tar.zst" "$DATA/agent/images/"
   done

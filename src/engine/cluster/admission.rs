@@ -1,0 +1,99 @@
+//! What an apply reads, and refuses, before it writes anything.
+
+use lifecycle::Refusal;
+use serde_json::Value;
+
+use super::lasting_changes;
+use super::standing::Standing;
+use crate::engine::{Managed, statestore};
+use crate::error::{Error, Result};
+use crate::infra::balancers::ApiBalancer;
+use crate::infra::json::text;
+use crate::infra::names::ClusterIds;
+use crate::infra::part::{self, Site};
+use crate::infra::secrets::{Holder, Keeper};
+use crate::infra::storage::Account;
+use crate::infra::stored::Stored;
+use crate::infra::vault::Vault;
+use crate::infra::{network, tags};
+use crate::spec::Cluster;
+
+/// What the cluster is built on and into.
+pub struct Surroundings {
+    pub location: String,
+    pub subnet_prefixes: Vec<String>,
+    pub vault_url: String,
+    pub container_url: String,
+    /// `None` unless it is this cluster.
+    pub holder: Option<Holder>,
+}
+
+impl Surroundings {
+    pub async fn read(keeper: &Keeper<'_>, cluster: &Cluster) -> Result<Self> {
+        let (Keeper { azure, store }, account) = (keeper, keeper.store.account());
+        let (subnet_prefixes, location, vault, account, holder) = futures::try_join!(
+            network::prefixes(azure, &cluster.subnet_id),
+            network::location(azure, &cluster.subnet_id),
+            part::fetch(azure, &store.vault),
+            part::fetch(azure, &account),
+            keeper.holder(),
+        )?;
+        let is_ours =
+            |vault: &Value| tags::get(vault, tags::PART_OF).is_none_or(|tag| tag.starts_with(statestore::PART_OF));
+        let Some((vault, account)) = vault.filter(is_ours).zip(account) else {
+            let detail = format!(
+                "Azure lacks the vault {} or its storage account. Give the id of an rke2_statestore.",
+                store.vault
+            );
+            return Err(Error::attribute("statestore_id", "The statestore does not exist", detail));
+        };
+        let id = cluster.ids().api_balancer();
+        if let Some(other) = holder.as_ref().map(|holder| &holder.cluster).filter(|other| **other != id)
+            && Standing::read(azure, &ClusterIds::of(other)).await?.exists()
+        {
+            let detail = format!("It serves one cluster at a time, and {other} exists. Destroy that, or make another.");
+            return Err(Error::attribute("statestore_id", "The statestore is in use", detail));
+        }
+        let known = cluster.location.known().map(ToString::to_string);
+        Ok(Self {
+            location: known.or(location).unwrap_or_else(|| text(&vault, "location").to_owned()),
+            subnet_prefixes,
+            vault_url: Vault::url(&vault),
+            container_url: Account::container_url(store, &account),
+            holder: holder.filter(|holder| holder.cluster == id),
+        })
+    }
+}
+
+/// Refuses, before anything is written, what this apply must not touch. Returns whether it has found an unfinished
+/// cluster that cannot be turned into the one that is wanted.
+pub fn admit(site: &Site, cluster: &Cluster, prior: Option<&Cluster>, standing: &Standing) -> Result<bool> {
+    let ids = cluster.ids();
+    Stored::settings_of(&cluster.public())?;
+    let parts = [
+        (ids.api_balancer(), &standing.balancer, ApiBalancer::address(&standing.balancer).is_some()),
+        (ids.servers(), &standing.servers, standing.stored.is_some()),
+    ];
+    for (id, found, looks_ours) in parts {
+        if !found.is_null() && !site.tags.own(found, looks_ours)? {
+            return Err(Error::NotOurs(id));
+        }
+    }
+    if prior.is_some() && tags::taken_over(&standing.balancer, cluster.owner_id.known()) {
+        return Err(Error::Superseded(ids.name));
+    }
+    if prior.is_none() && tags::get(&standing.servers, tags::FINISHED).is_some() {
+        return Err(Error::Exists { resource: Cluster::NAME, id: ids.api_balancer() });
+    }
+    if standing.servers.is_null() && (site.tags.vouched || standing.is_finished()) {
+        return match standing.restore(cluster, prior) {
+            Some(_) => Ok(false),
+            None => Err(Error::refused(format!("The servers of {} are gone", ids.name), Refusal::NoServers)),
+        };
+    }
+    let (Some(stored), Some(facts), None) = (&standing.stored, standing.facts(), prior) else { return Ok(false) };
+    let built: Cluster = stored.model()?;
+    Ok(built.subnet_id != cluster.subnet_id
+        || built.statestore_id != cluster.statestore_id
+        || !lasting_changes(&built, &facts.must_match, cluster).is_empty())
+}
