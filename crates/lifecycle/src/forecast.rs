@@ -115,9 +115,12 @@ impl<'a> World<'a> {
         self.vms.iter_mut().filter(|vm| names.contains(&vm.name))
     }
 
-    /// Azure adds to the emptiest zone.
+    /// Azure adds to the emptiest zone. Among equals, this world chooses well.
     fn add(&mut self) {
-        let size = |zone: &&String| self.vms.iter().filter(|vm| vm.zone.as_ref() == Some(zone)).count();
+        let size = |zone: &&String| {
+            let there = self.vms.iter().filter(|vm| vm.zone.as_ref() == Some(zone));
+            (there.clone().count(), there.filter(|vm| vm.current).count())
+        };
         let zone = self.zones.iter().min_by_key(size).cloned();
         self.created += 1;
         self.vms.push(Vm {
