@@ -169,11 +169,11 @@ fn victim<'a>(count: usize, vms: &'a [Vm], cluster: &Cluster) -> Option<&'a Vm> 
     (failed_attempt || ready().any(|vm| vm.current)).then_some(worst)
 }
 
-/// The next step in taking one server away: its pods, its member, then its VM. A member that does not vote goes
-/// before the pods, so that a disruption budget cannot keep etcd degraded.
+/// The next step in taking one server away: its pods, its member, then its VM. A dead voter goes before the pods, so
+/// that a disruption budget cannot keep etcd degraded. A learner does not: it may be serving by the time it is removed.
 fn retire(vm: &Vm, observed: &Observed, cluster: &Cluster) -> Decision {
     match cluster.member(vm) {
-        Some(member) if !member.votes() || !vm.needs_drain() => remove(member, observed, cluster),
+        Some(member) if !member.healthy && !member.learner || !vm.needs_drain() => remove(member, observed, cluster),
         _ if !vm.needs_drain() => Decision::Act(Action::Delete(vec![vm.name.clone()])),
         _ if observed.drain_blocked => Decision::Refuse(Refusal::ServerDrainBlocked(vm.name.clone())),
         _ => Decision::Act(Action::Drain { nodes: vec![vm.name.clone()], force: false }),

@@ -62,7 +62,10 @@ fn each_refusal_names_its_cause_and_a_way_out() {
         (Refusal::ForeignMember(vm()), &["no such VM", "kubectl delete node demo000001"]),
         (Refusal::NodeFailed(vm()), &["demo000001 did not become Ready", "apply again"]),
         (Refusal::AzureStuck(vm()), &["demo000001 after 25 minutes", "activity log"]),
-        (Refusal::DrainBlocked { replaced: 1, total: 3 }, &["1 of 3 nodes", "undrainable_node_behavior = \"force\""]),
+        (
+            Refusal::DrainBlocked { replaced: 1, total: 3 },
+            &["1 of 3 new nodes", "undrainable_node_behavior = \"force\""],
+        ),
         (Refusal::ServerDrainBlocked(vm()), &["demo000001", "Relax the pod's budget"]),
         (Refusal::UnevenZones, &["zone", "another vm_size"]),
         (Refusal::RestoreFailed(vm()), &["failed on demo000001", "another snapshot"]),

@@ -78,6 +78,10 @@ fn a_server_that_is_not_well_is_waited_for_and_then_replaced() {
         ("waited=299: a; b old; c sick", "Wait(Ready([c]))"),
         ("waited=300: a; b old; c sick", "RemoveMember { id: C, node: c, survivor: a }"),
         (": a; b old; c sick failed", "RemoveMember { id: C, node: c, survivor: a }"),
+        // A reimaged server joins again as soon as its old member is gone.
+        ("waited=300: a; b; c learner unready", "Drain { nodes: [c], force: false }"),
+        ("waited=300: a; b; c learner sick", "Drain { nodes: [c], force: false }"),
+        ("waited=300: a; b old; c learner drained", "RemoveMember { id: C, node: c, survivor: a }"),
         (": a; b; c outside", "Drain { nodes: [c], force: false }"),
         (": a; b; c outside drained fresh booting", "Delete([c])"),
         (": a; b; c outside unready booting", "Wait(Booted(c))"),
