@@ -33,7 +33,7 @@ pub fn converged(report: &Report, config: &Config, markers: &BTreeSet<String>) -
     for VmReport { name, node, .. } in &report.vms {
         ensure!(node.ready && node.more["cordoned"] != true, "{name} is not Ready, or is cordoned");
         ensure!(node.rke2_version.as_deref() == Some(VERSIONS[config.version]), "{name} runs {:?}", node.rke2_version);
-        ensure!(node.more["labels"]["edition"] == config.label.to_string(), "{name} has old labels");
+        ensure!(node.more["labels"]["edition"] == config.label.to_string().as_str(), "{name} has old labels");
     }
     if config.zoned {
         let zones: BTreeSet<_> = of_role(report, "server").map(|vm| &vm.zone).collect();

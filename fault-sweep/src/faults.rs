@@ -60,6 +60,9 @@ pub async fn damage(sandbox: &Sandbox, mut chance: fastrand::Rng, keeps_three: b
         ("fault: a node dies inside its VM", None),
     ];
     let (what, action) = harms[chance.usize(..harms.len())];
+    if action.is_none() && !victim.node.ready {
+        return Ok(None);
+    }
     tracing::info!("{what}: {}", victim.name);
     match action {
         Some(action) => {
