@@ -10,6 +10,7 @@ pub mod cluster;
 mod commander;
 mod control_plane;
 mod drive;
+mod explain;
 mod fleet;
 mod ledger;
 mod managed;
