@@ -82,6 +82,41 @@ fn a_public_api_and_ssh_open_to_their_ranges_alone_and_change_in_place() {
     });
 }
 
+#[test]
+fn behind_a_nat_gateway_the_cloud_controller_makes_the_load_balancer_and_destroy_takes_it() {
+    Scenario::new().run(|tf| {
+        let subnet = tf.env("TF_VAR_subnet_id");
+        let make = |kind: &str, properties: Value| {
+            let id = format!("{}/{kind}/way-out", subnet.split("/virtualNetworks/").next().unwrap());
+            let body = json!({ "location": "usgovvirginia", "sku": { "name": "Standard" }, "properties": properties });
+            tf.arm("PUT", &id, &body);
+            json!({ "id": id })
+        };
+        let address = make("publicIPAddresses", json!({ "publicIPAllocationMethod": "Static" }));
+        let mut attached = tf.arm("GET", &subnet, &Value::Null);
+        attached["properties"]["natGateway"] = make("natGateways", json!({ "publicIpAddresses": [address] }));
+        tf.arm("PUT", &subnet, &attached);
+        let empty = tf.report();
+
+        let mut stack = Stack::new(1, 1);
+        stack.cluster["network_profile"] = json!({ "outbound_type": "userAssignedNATGateway" });
+        stack.apply(tf);
+        assert_eq!(tf.report().of_type("loadBalancers").len(), 1);
+        tf.fault("create-service");
+        let theirs = shared_entries(&tf.report());
+        tf.assert_empty_plan();
+
+        stack.cluster["rke2_version"] = NEXT_VERSION.into();
+        stack.apply(tf);
+        let after = tf.report();
+        after.assert_ready(1, 1);
+        assert!(shared_entries(&after).is_superset(&theirs));
+
+        tf.destroy();
+        tf.report().assert_nothing_left_since(&empty);
+    });
+}
+
 /// The ids of all that the public load balancer and the agents' security group hold.
 fn shared_entries(report: &Report) -> BTreeSet<String> {
     let shared = [report.resource("loadBalancers", "demo"), report.resource("networkSecurityGroups", "demo-agent")];

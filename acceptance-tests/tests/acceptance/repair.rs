@@ -25,6 +25,35 @@ fn the_plan_shows_missing_and_stopped_nodes_and_the_apply_heals_them() {
 }
 
 #[test]
+fn a_health_gate_names_a_node_that_died_inside_its_vm() {
+    Scenario::new().run(|tf| {
+        let mut stack = Stack::new(1, 2);
+        stack.apply(tf);
+        let dead = tf.report().agents()[0].name.to_lowercase();
+        tf.fault(&format!("kill-node {dead}"));
+        let gate = |settings: &str| {
+            format!(
+                r#"data "rke2_cluster_health" "gate" {{
+                  cluster_id = rke2_cluster.demo.id
+                  {settings}
+                  lifecycle {{
+                    postcondition {{
+                      condition     = self.healthy
+                      error_message = join(" ", self.problems)
+                    }}
+                  }}
+                }}"#
+            )
+        };
+        stack.more = gate("timeout = \"2s\"");
+        assert_mentions(&stack.plan_fails(tf), &["postcondition", &dead]);
+        stack.more = gate("min_ready_nodes = 2");
+        stack.apply(tf);
+        assert_eq!(tf.attributes("data.rke2_cluster_health.gate")["ready_nodes"], 2);
+    });
+}
+
+#[test]
 fn a_roll_clears_a_dead_member_first_and_refuses_without_quorum() {
     Scenario::new().run(|tf| {
         let mut stack = Stack::new(3, 0);
