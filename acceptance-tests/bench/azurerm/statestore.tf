@@ -28,11 +28,12 @@ resource "azurerm_storage_container" "snapshots" {
   storage_account_id = azurerm_storage_account.store.id
 }
 
-# azurerm writes secrets through the vault's own API, so its caller needs more than to read them.
+# azurerm writes secrets through the vault's own API, so its caller needs more than to read them. Granted on the group,
+# the role takes effect while the vault is being made; on the vault, it would come too late for the secrets.
 resource "azurerm_role_assignment" "caller_secrets" {
   principal_id         = data.azurerm_client_config.caller.object_id
   role_definition_name = "Key Vault Secrets Officer"
-  scope                = azurerm_key_vault.store.id
+  scope                = local.group_id
 }
 
 resource "azurerm_role_assignment" "caller_snapshots" {
