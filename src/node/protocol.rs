@@ -21,7 +21,7 @@ pub enum Request {
     Found { id: String },
     Drain { prefix: String, nodes: Vec<String>, timeout: u64, force: bool },
     Mark { prefix: String, labels: BTreeMap<String, String>, taints: Vec<String>, shield: bool, release: Vec<String> },
-    RemoveMember { member: String, successor: String, members: Vec<String> },
+    RemoveMember { member: String, successor: String, members: Vec<String>, dead: bool },
     RemoveNodes { prefix: String, nodes: Vec<String> },
     Apply { set: &'static str, digest: String, objects: Vec<Value> },
     Snapshot { reason: &'static str },

@@ -87,8 +87,10 @@ impl Servers<'_> {
     async fn remove_member(&self, member: String, survivor: &str) -> Result<()> {
         let members = &self.sight.members;
         let successor = members.iter().find(|member| member.node == survivor).map(|member| member.id.clone());
+        // A dead voter goes undrained, so it must not have come back since the look.
+        let dead = members.iter().any(|seen| seen.id == member && !seen.healthy && !seen.learner);
         let members = members.iter().map(|member| member.id.clone()).collect();
-        let request = Request::RemoveMember { member, successor: successor.unwrap_or_default(), members };
+        let request = Request::RemoveMember { member, successor: successor.unwrap_or_default(), members, dead };
         self.commander.order(self.fleet.instance(survivor)?, self.uid(), request).await.map(|Acknowledged {}| ())
     }
 

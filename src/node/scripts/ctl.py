@@ -23,7 +23,7 @@ from kube import Api
 
 def remove(api: Api, request: Json) -> Json:
     if request.get("member"):
-        etcd.remove(request["member"], request.get("successor"), request["members"])
+        etcd.remove(request["member"], request.get("successor"), request["members"], bool(request.get("dead")))
     else:
         nodes.delete(api, request["prefix"], request["nodes"])
     return {}

@@ -81,8 +81,8 @@ def url(member: Json) -> str:
     return str((member.get("clientURLs") or [""])[0])
 
 
-def remove(victim: str, successor: Optional[str], expected: List[str]) -> None:
-    """Removes a member if the membership is still what the provider based its decision on."""
+def remove(victim: str, successor: Optional[str], expected: List[str], dead: bool) -> None:
+    """Removes a member if the membership, and its being `dead`, are still what the provider based its decision on."""
     etcd, deadline = Etcd(), time.monotonic() + SETTLING
     members = {member["ID"]: member for member in etcd.listed()}
     leaving = members.get(int(victim, 16))
@@ -92,6 +92,8 @@ def remove(victim: str, successor: Optional[str], expected: List[str]) -> None:
         raise Refusal("etcd's members have changed: they are " + ", ".join(map(member_id, members.values())))
     if node(leaving) == host.node_name():
         raise Refusal("a server cannot remove its own etcd member")
+    if dead and url(leaving) and any(entry["health"] for entry in etcd.survey([url(leaving)], "health")):
+        raise Refusal(f"member {victim} is healthy again")
     while True:
         try:
             if etcd.leader() == leaving["ID"]:

@@ -187,6 +187,7 @@ fn a_member_stays_unless_the_membership_is_as_expected() {
     ] {
         check(&vm.ctl("remove", json!({ "member": member, "successor": own, "members": members })), result, message);
     }
+    check(&vm.ctl("remove", json!({ "member": other, "members": [own, other], "dead": true })), "refused", "healthy");
     vm.assert_no_call("member remove");
 }
 

@@ -93,6 +93,7 @@ impl World {
         let actual = cluster.etcd.members.iter().map(|member| member.id).collect();
         refuse_unless(expected? == actual, "etcd's members are not the ones that were expected")?;
         refuse_unless(victim.vm != *vm, "a server cannot remove its own member")?;
+        refuse_unless(request.dead != Some(true) || !victim.up || victim.learner, "the member is healthy again")?;
 
         let standing = self.standing(&victim.vm).filter(|_| cluster.servers.contains(&victim.vm));
         let etcd = &mut self.cluster(id).etcd;

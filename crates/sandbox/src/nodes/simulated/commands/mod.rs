@@ -46,6 +46,7 @@ struct Request {
     member: Option<String>,
     successor: Option<String>,
     members: Option<Vec<String>>,
+    dead: Option<bool>,
     set: Option<String>,
     digest: Option<String>,
     objects: Option<Vec<Value>>,

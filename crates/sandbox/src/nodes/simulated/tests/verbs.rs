@@ -99,6 +99,8 @@ async fn removing_the_leader_hands_over_first() {
     let members = rig.wait_ready("server").await["cluster"]["members"].take();
     let request = json!({ "member": members[0]["id"], "successor": members[1]["id"], "members": [members[0]["id"]] });
     assert_eq!(rig.change(&servers[1], "remove", request.clone()).await["result"], "refused");
+    let as_dead = json!({ "member": members[0]["id"], "members": [members[0]["id"], members[1]["id"]], "dead": true });
+    assert_mentions(&rig.change(&servers[1], "remove", as_dead).await["message"], "healthy again");
     assert_eq!(rig.remove_member(&servers[1], &servers[0]).await["result"], "ok");
     rig.ok(&servers[1], "remove", request).await;
     let left = &rig.call(&servers[1], "status", json!({})).await["cluster"]["members"];
