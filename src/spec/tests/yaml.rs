@@ -132,6 +132,14 @@ fn manifest_refusals() {
     refused::<Manifest>("such as ConfigMap", &kinds.each_ref().map(String::as_str));
     refused::<Manifest>("such as v1", &[&edited("v1", "V1"), &edited("v1", "apps/v1/")]);
     refused::<Manifest>("no / or %", &[&edited(": a\n", ": a/b\n")]);
+    let names = ["Note", "café", "a_b", "a..b", "a:b"].map(|name| CONFIG_MAP.replace(": a\n", &format!(": {name}\n")));
+    refused::<Manifest>("of a ConfigMap has up to 253", &names.each_ref().map(String::as_str));
+    let named = |version: &str, kind: &str| format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: a.b}}}}");
+    refused::<Manifest>("up to 63", &[&named("v1", "Service"), &named("v1", "Namespace")]);
+    let role = named("rbac.authorization.k8s.io/v1", "Role").replace("a.b", "'system:Reader'");
+    for text in [named("apps/v1", "Deployment"), role] {
+        text.parse::<Manifest>().unwrap();
+    }
     let entries = ["labels: {team: café}", "labels: {a b: c}", "annotations: {a/b/c: d}"];
     entries
         .map(|entry| format!("{CONFIG_MAP}  {entry}"))

@@ -80,7 +80,7 @@ fn check_object(object: &Value) -> Result<(), String> {
     Ok(())
 }
 
-/// What holds for every kind. Most kinds ask more of a name.
+/// Names are checked in full only for the everyday groups. Others have their own rules: RBAC allows colons.
 fn check_identity(api_version: &str, kind: &str, name: &str) -> Result<(), String> {
     let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
     if !is_dns_name(group) || !is_lower_label(version, 63) {
@@ -94,7 +94,14 @@ fn check_identity(api_version: &str, kind: &str, name: &str) -> Result<(), Strin
     if name.contains(['/', '%']) || [".", ".."].contains(&name) {
         return Err(format!("has the name {name:?}, and Kubernetes allows no / or % in a name"));
     }
-    Ok(())
+    let is_subdomain = name.len() <= 253 && name.split('.').all(|part| is_lower_label(part, 253));
+    let rule = match (group, kind) {
+        ("core", "Event") => return Ok(()),
+        ("core", "Namespace" | "Service") if !is_lower_label(name, 63) => format!("up to 63 {LABEL}"),
+        ("core" | "apps" | "batch", _) if !is_subdomain => format!("up to 253 {LABEL}, and periods between them"),
+        _ => return Ok(()),
+    };
+    Err(format!("has the name {name:?}, and that of a {kind} has {rule}"))
 }
 
 fn is_lower_label(text: &str, limit: usize) -> bool {
