@@ -157,7 +157,12 @@ fn survive(tf: &Workspace, operation: Operation, mishap: Mishap, number: usize, 
     converge(tf, operation == Operation::Create && mishap == Mishap::Kill);
     let after = tf.report();
     after.assert_ready(1, 1);
-    assert_eq!(after.resource_ids().iter().filter(|id| id.contains("/runcommands/")).count(), 0);
+    // A finished command that Azure refused to delete fails no apply. The next command for its VM sweeps it.
+    let writes = after.writes_since(&before);
+    let was_refused = |id: &str| {
+        writes.iter().any(|it| it.method == "DELETE" && it.status == 400 && it.url.to_lowercase().contains(id))
+    };
+    assert_eq!(after.resource_ids().iter().find(|id| id.contains("/runcommands/") && !was_refused(id)), None);
     if operation == Operation::Upgrade {
         assert_eq!(after.cluster().uid, before.cluster().uid);
         assert!(after.vms.iter().all(|vm| vm.rke2_version.as_deref() == Some(NEXT_VERSION)));
