@@ -97,7 +97,7 @@ impl<'a> Surveyor<'a> {
         sight.look(&mut fleet, &Commander::reader(engine), record.uid(), None, None).await?;
 
         let mut survey = Survey { problems: server_problems(cluster, &fleet, &sight), ..Survey::default() };
-        survey.etcd_voters = sight.members.iter().filter(|member| member.healthy && !member.learner).count();
+        survey.etcd_voters = sight.members.iter().filter(|member| member.votes()).count();
         let step = match record.phase {
             Phase::Forming { .. } | Phase::Missing => "founding the cluster".to_owned(),
             Phase::Restoring { .. } => "restoring a snapshot".to_owned(),
@@ -199,7 +199,7 @@ fn server_problems(cluster: &Cluster, fleet: &Fleet, sight: &Sight) -> Vec<Strin
     let Some(view) = sight.cluster() else {
         return vec![format!("no server can read the cluster. {}", sight.excuses()).trim_end().to_owned()];
     };
-    let unwell = sight.members.iter().filter(|member| !member.healthy || member.learner);
+    let unwell = sight.members.iter().filter(|member| !member.votes());
     let mut problems: Vec<_> =
         unwell.map(|member| format!("etcd's member {} is not a healthy voter", member.node)).collect();
     let (found, wanted) = (fleet.vms.len().min(sight.members.len()), cluster.desired().count);

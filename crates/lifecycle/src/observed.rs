@@ -81,8 +81,13 @@ pub struct Member {
 }
 
 impl Member {
-    pub(crate) fn votes(&self) -> bool {
+    pub fn votes(&self) -> bool {
         self.healthy && !self.learner
+    }
+
+    /// It counts towards the size of the quorum, and gives nothing to it.
+    pub fn is_dead_voter(&self) -> bool {
+        !self.healthy && !self.learner
     }
 }
 

@@ -173,7 +173,7 @@ fn victim<'a>(count: usize, vms: &'a [Vm], cluster: &Cluster) -> Option<&'a Vm> 
 /// that a disruption budget cannot keep etcd degraded. A learner does not: it may be serving by the time it is removed.
 fn retire(vm: &Vm, observed: &Observed, cluster: &Cluster) -> Decision {
     match cluster.member(vm) {
-        Some(member) if !member.healthy && !member.learner || !vm.needs_drain() => remove(member, observed, cluster),
+        Some(member) if member.is_dead_voter() || !vm.needs_drain() => remove(member, observed, cluster),
         _ if !vm.needs_drain() => Decision::Act(Action::Delete(vec![vm.name.clone()])),
         _ if observed.drain_blocked => Decision::Refuse(Refusal::ServerDrainBlocked(vm.name.clone())),
         _ => Decision::Act(Action::Drain { nodes: vec![vm.name.clone()], force: false }),

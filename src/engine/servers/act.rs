@@ -88,7 +88,7 @@ impl Servers<'_> {
         let members = &self.sight.members;
         let successor = members.iter().find(|member| member.node == survivor).map(|member| member.id.clone());
         // A dead voter goes undrained, so it must not have come back since the look.
-        let dead = members.iter().any(|seen| seen.id == member && !seen.healthy && !seen.learner);
+        let dead = members.iter().any(|seen| seen.id == member && seen.is_dead_voter());
         let members = members.iter().map(|member| member.id.clone()).collect();
         let request = Request::RemoveMember { member, successor: successor.unwrap_or_default(), members, dead };
         self.commander.order(self.fleet.instance(survivor)?, self.uid(), request).await.map(|Acknowledged {}| ())

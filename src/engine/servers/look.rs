@@ -50,7 +50,7 @@ impl Sight {
     }
 
     fn votes(&self, server: &str) -> bool {
-        self.members.iter().any(|member| member.node == server && member.healthy && !member.learner)
+        self.members.iter().any(|member| member.node == server && member.votes())
     }
 
     /// The server best placed to act for the cluster: a healthy one that is going to stay, and is not among `except`.

@@ -209,7 +209,7 @@ impl Process for Servers<'_> {
     }
 
     fn is_sound(&self) -> bool {
-        self.sight.cluster().is_some() && self.sight.members.iter().all(|member| member.healthy || member.learner)
+        self.sight.cluster().is_some() && !self.sight.members.iter().any(|member| member.is_dead_voter())
     }
 
     fn decide(&self, waited: u64) -> Result<Decision> {

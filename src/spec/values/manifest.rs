@@ -94,6 +94,7 @@ fn check_identity(api_version: &str, kind: &str, name: &str) -> Result<(), Strin
     if name.contains(['/', '%']) || [".", ".."].contains(&name) {
         return Err(format!("has the name {name:?}, and Kubernetes allows no / or % in a name"));
     }
+    // Unlike `is_dns_name`, Kubernetes puts no limit of 63 on the parts of an object's name.
     let is_subdomain = name.len() <= 253 && name.split('.').all(|part| is_lower_label(part, 253));
     let rule = match (group, kind) {
         ("core", "Event") => return Ok(()),
