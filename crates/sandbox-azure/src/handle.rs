@@ -23,9 +23,11 @@ use crate::{clock, cloud, gateway};
 pub struct Azure(pub(crate) Arc<Runtime>);
 
 impl Azure {
-    /// Sends a request from a VM to IMDS, ARM, a vault or a storage account, chosen by the host of its absolute URI or
+    /// Sends a request from a VM to IMDS or to one of Azure's hosts, chosen by the host of its absolute URI or
     /// else its `Host` header (see [`crate::cloud`]). The VM must be able to reach that host, and the request passes
     /// the same token, audience, role and firewall checks as the client's.
+    ///
+    /// A container registry holds no images. It answers a pull that it allows with an empty 200, for the nodes to fill.
     pub async fn request(&self, from: &VmId, request: Request<Bytes>) -> Result<Response<Bytes>, Blocked> {
         let origin = match wire::host(&request) {
             host if host == cloud::IMDS_HOST => self.vm_exists(from).map(|()| Origin::Host(from.clone()))?,

@@ -8,13 +8,13 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | Names and formats | `cloud`, `id`, `types`, `json`, `clock`, `cidr`, `timings`, `seam`, `wire`, `route`, `report` |
+//! | Names and formats | `cloud`, `id`, `types`, `json`, `jwt`, `clock`, `cidr`, `timings`, `seam`, `wire`, `route`, `report` |
 //! | What is remembered | `state`, `service` |
 //! | Who may do what | `access` |
 //! | What resource providers are built from | `arm` |
-//! | The resource providers | `authorization`, `vault`, `storage`, then `network`, then `compute` |
+//! | The resource providers | `authorization`, `vault`, `storage`, `registry`, then `network`, then `compute` |
 //! | Requests to any of them, and what falls due | `management`, `agenda` |
-//! | Time, and the way in | `runtime`, `gateway`, `handle`, `faults` |
+//! | Time, and the way in | `runtime`, `gateway`, `handle`, `queries`, `faults` |
 //! | The whole | `genesis`, `sandbox`, `saving`, `server`, `proxy` |
 
 mod access;
@@ -31,9 +31,12 @@ mod genesis;
 mod handle;
 pub mod id;
 pub mod json;
+pub mod jwt;
 mod management;
 mod network;
 pub mod proxy;
+mod queries;
+mod registry;
 mod report;
 mod route;
 mod runtime;
@@ -49,6 +52,7 @@ mod types;
 mod vault;
 mod wire;
 
+pub use access::app_tokens::User;
 pub use network::PUBLIC_RANGE;
 pub use report::{BlobReport, Report, RequestReport, ScaleSetReport, VmReport};
 pub use sandbox::{ConnectionLost, Options, Outcome, Sandbox};

@@ -4,11 +4,13 @@ use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
 use bytes::Bytes;
 use http::{Method, Request, Response};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
+use crate::access::app_tokens::{self, User};
 use crate::access::assertions;
 use crate::arm::operations;
 use crate::compute::fleet;
@@ -17,6 +19,7 @@ use crate::management::catalog;
 use crate::report::{BlobReport, Report, RequestReport, ScaleSetReport, VmReport};
 use crate::runtime::Runtime;
 use crate::seam::{self, Caller, Nodes, Source, Vm};
+use crate::service::Service;
 use crate::state::world::World;
 use crate::vault::deleted;
 use crate::wire::{Call, Origin};
@@ -139,6 +142,26 @@ impl Sandbox {
         let resource = written.and_then(|id| self.azure().resource(id));
         let body = resource.unwrap_or_else(|| serde_json::from_slice(&reply.body).unwrap_or_default());
         Ok(Outcome { status: if operation.is_some() { 200 } else { reply.status }, body })
+    }
+
+    /// Sends one request to a vault's or a storage account's own host as somebody else, whom no firewall, role or
+    /// fault stops, and who needs no token and no API version.
+    pub fn data(&self, request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
+        let call = Call::new(Caller::Other, Origin::Operator, request);
+        let host = call.host.clone();
+        anyhow::ensure!(
+            matches!(Service::at(&host), Some(Service::Vault(_) | Service::Blob(_) | Service::Website(_))),
+            "'{host}' is not the host of a vault or a storage account, such as NAME.{} or NAME.blob.{}",
+            cloud::VAULT_SUFFIX,
+            cloud::STORAGE_SUFFIX
+        );
+        let reply = gateway::exchange(self.runtime(), call).with_context(|| format!("{host} does not resolve"))?;
+        Ok(reply.into_response())
+    }
+
+    /// The access token that a user would get by signing in to an application.
+    pub fn user_token(&self, user: &User) -> String {
+        self.runtime().change(|world| app_tokens::for_user(world, user))
     }
 
     /// Turns a fault on, or with `clear` all of them off.

@@ -105,7 +105,27 @@ pub struct Vm {
     pub identities: Vec<Identity>,
     /// In base64, as its OS disk was given it. A later change of the model does not alter it.
     pub custom_data: String,
+    /// The empty disks of the model that it was built from or last upgraded to. An upgrade that adds, grows or removes
+    /// one is a [`Write`], and no [`VmEvent`].
+    #[serde(default)]
+    pub data_disks: Vec<DataDisk>,
+    /// Whether its disks are on an NVMe controller, and not on a SCSI one.
+    #[serde(default)]
+    pub nvme: bool,
     pub running: bool,
+}
+
+/// A managed data disk that was made blank with its VM, and goes with it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataDisk {
+    /// Never used again, so a new name is a blank disk. `reimage` keeps the disk, and `reimageAll` does not.
+    pub name: String,
+    pub lun: u64,
+    pub size_gb: u64,
+    /// `None`, `ReadOnly` or `ReadWrite`.
+    pub caching: String,
+    /// Such as `Premium_LRS`.
+    pub storage_type: String,
 }
 
 /// What an OS disk was made from.

@@ -50,13 +50,7 @@ impl Authority {
 
     /// A TLS server for all of the cloud's hosts.
     pub fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
-        let hosts = vec![
-            cloud::ARM_HOST.to_owned(),
-            cloud::LOGIN_HOST.to_owned(),
-            format!("*.{}", cloud::VAULT_SUFFIX),
-            format!("*.blob.{}", cloud::STORAGE_SUFFIX),
-        ];
-        let mut params = certificate("rke2-sandbox", hosts)?;
+        let mut params = certificate("rke2-sandbox", cloud::hosts())?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;

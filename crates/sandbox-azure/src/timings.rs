@@ -66,6 +66,8 @@ pub const BOOT: u32 = 30;
 pub const PRINCIPAL_REPLICATION: u32 = 10;
 /// Until a new role assignment takes effect.
 pub const ROLE_PROPAGATION: u32 = 30;
+/// Until the login knows of a federated identity credential.
+pub const FEDERATION_PROPAGATION: u32 = 120;
 /// From a change of the health extension's state until the instance view shows it.
 pub const HEALTH_REPORT: u32 = 30;
 /// From the guest agent's last report until the instance view calls it `Not Ready`.

@@ -10,3 +10,6 @@ pub const PRIVATE_ENDPOINT: &str = "Microsoft.Network/privateEndpoints";
 pub const VAULT: &str = "Microsoft.KeyVault/vaults";
 pub const SECRET: &str = "Microsoft.KeyVault/vaults/secrets";
 pub const STORAGE_ACCOUNT: &str = "Microsoft.Storage/storageAccounts";
+pub const IDENTITY: &str = "Microsoft.ManagedIdentity/userAssignedIdentities";
+pub const FEDERATED_CREDENTIAL: &str = "Microsoft.ManagedIdentity/userAssignedIdentities/federatedIdentityCredentials";
+pub const REGISTRY: &str = "Microsoft.ContainerRegistry/registries";

@@ -21,6 +21,8 @@ pub enum Origin {
     PrivateEndpoint,
     /// At the metadata service of this VM.
     Host(VmId),
+    /// From whoever runs the sandbox, by no network.
+    Operator,
 }
 
 /// One request.
@@ -73,6 +75,11 @@ impl Call {
 
     pub fn is_write(&self) -> bool {
         !matches!(self.method, Method::GET | Method::HEAD)
+    }
+
+    /// Whether it comes from whoever runs the sandbox, who passes every firewall and needs no token.
+    pub fn is_operators(&self) -> bool {
+        self.origin == Origin::Operator
     }
 
     /// This request's URL with one parameter set, as the link to a next page.

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, SocketAddrV4};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use sandbox_azure::Sandbox;
+use sandbox_azure::{Sandbox, User};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -20,6 +20,8 @@ pub const VARIABLE: &str = "RKE2_SANDBOX";
 pub enum Order {
     Report { json: bool },
     Arm { method: String, path: String, body: Option<Value> },
+    Data { method: String, url: String, body: Option<String>, headers: Vec<String> },
+    Token(User),
     Exec { node: String, command: Vec<String> },
     Connect { from: String, to: SocketAddrV4 },
     RegisterCertificate(Vec<u8>),
@@ -30,6 +32,9 @@ pub enum Order {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Done {
     pub output: String,
+    /// Further output, which need not be text.
+    #[serde(default)]
+    pub bytes: Vec<u8>,
     /// The standard error and the exit status of a program.
     pub errors: String,
     pub status: u8,
@@ -92,13 +97,15 @@ async fn carry_out(sandbox: &Sandbox, order: Order) -> anyhow::Result<Done> {
         }
         Order::Connect { from, to } => (sandbox.connect(&from, to)?.join("\n") + "\n", None),
         Order::RegisterCertificate(file) => return sandbox.register_certificate(&file).map(|()| Done::default()),
+        Order::Token(user) => (sandbox.user_token(&user) + "\n", None),
+        Order::Data { method, url, body, headers } => return data(sandbox, &method, &url, body, &headers),
         Order::Exec { node, command } => {
             let ended = sandbox.exec(&node, command).await?;
             return Ok(Done {
                 output: ended.stdout,
                 errors: ended.stderr,
                 status: ended.exit_code as u8,
-                failure: None,
+                ..Done::default()
             });
         }
         Order::Arm { method, path, body } => {
@@ -108,4 +115,16 @@ async fn carry_out(sandbox: &Sandbox, order: Order) -> anyhow::Result<Done> {
         }
     };
     Ok(Done { output, failure, ..Done::default() })
+}
+
+fn data(sandbox: &Sandbox, method: &str, url: &str, body: Option<String>, headers: &[String]) -> anyhow::Result<Done> {
+    let mut request = http::Request::builder().method(method.to_ascii_uppercase().as_str()).uri(url);
+    for header in headers {
+        let (name, value) = header.split_once(':').with_context(|| format!("write '{header}' as 'NAME: VALUE'"))?;
+        request = request.header(name.trim(), value.trim());
+    }
+    let request = request.body(body.unwrap_or_default().into()).context("the method, URL or a header is not valid")?;
+    let (head, bytes) = sandbox.data(request)?.into_parts();
+    let failure = (!head.status.is_success()).then(|| format!("the service answered {}", head.status.as_u16()));
+    Ok(Done { bytes: bytes.into(), failure, ..Done::default() })
 }

@@ -1,9 +1,10 @@
-//! The flags of `run`.
+//! The flags of `run` and `token`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use sandbox_azure::{User, cloud};
 use serde::{Deserialize, Serialize};
 
 #[derive(Args)]
@@ -28,6 +29,31 @@ pub struct Run {
     pub seed: Option<u64>,
     #[arg(required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Token {
+    /// The application's client id
+    #[arg(long, value_name = "CLIENT_ID")]
+    audience: String,
+    /// The user's object id
+    #[arg(long, value_name = "OBJECT_ID", default_value = cloud::USER_OBJECT_ID)]
+    user: String,
+    /// One of the user's groups. Repeat it for more
+    #[arg(long, value_name = "OBJECT_ID")]
+    group: Vec<String>,
+    /// How long the token lasts. Below zero, it has expired
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600, allow_negative_numbers = true)]
+    lifetime: i64,
+    /// Make a version 1 token, as for an application that has not asked for version 2
+    #[arg(long)]
+    v1: bool,
+}
+
+impl From<Token> for User {
+    fn from(Token { audience, user, group, lifetime, v1 }: Token) -> Self {
+        Self { audience, object_id: user, groups: group, lifetime, v1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]

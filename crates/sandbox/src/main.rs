@@ -16,7 +16,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 use self::control::{Done, Order};
-use self::flags::Run;
+use self::flags::{Run, Token};
 
 /// A local Azure on which to rehearse and test RKE2 clusters. Nothing that it does reaches real Azure.
 #[derive(Parser)]
@@ -41,6 +41,17 @@ enum Command {
     },
     /// Make one ARM call as somebody else, wait for its end, and print the reply
     Arm { method: String, path: String, json: Option<String> },
+    /// Send one request to a vault's or a storage account's own host as somebody else, and print the reply
+    Data {
+        method: String,
+        url: String,
+        #[arg(allow_hyphen_values = true)]
+        body: Option<String>,
+        #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
+        headers: Vec<String>,
+    },
+    /// Print the access token that a user would get by signing in to an application with Entra ID
+    Token(Token),
     /// Run a program as root inside a VM, wait for its end, and print its output
     Exec {
         node: String,
@@ -82,6 +93,8 @@ async fn execute(Cli { state, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Run(run) => return run::run(&state, run).await,
         Command::Report { json } => Order::Report { json },
         Command::Exec { node, command } => Order::Exec { node, command },
+        Command::Data { method, url, body, headers } => Order::Data { method, url, body, headers },
+        Command::Token(token) => Order::Token(token.into()),
         Command::Connect { from, to } => Order::Connect { from, to },
         Command::RegisterCertificate { file } => {
             Order::RegisterCertificate(std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?)
@@ -92,9 +105,9 @@ async fn execute(Cli { state, command }: Cli) -> anyhow::Result<ExitCode> {
             Order::Arm { method, path, body: body.context("the body is not JSON")? }
         }
     };
-    let Done { output, errors, status, failure } = control::send(&state, order).await?;
+    let Done { output, bytes, errors, status, failure } = control::send(&state, order).await?;
     eprint!("{errors}");
-    match std::io::stdout().write_all(output.as_bytes()) {
+    match std::io::stdout().write_all(&[output.as_bytes(), &bytes].concat()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => failure.map_or(Ok(status.into()), |failure| Err(anyhow::anyhow!(failure))),
     }

@@ -72,7 +72,7 @@ async fn supervise(session: &mut Session, options: &Run) -> anyhow::Result<u8> {
     command.env("TF_CLI_CONFIG_FILE", environment::terraform_configuration(directory, &options.mirror)?);
 
     let mut servers = JoinSet::new();
-    servers.spawn(proxy::serve(proxy, authority.acceptor()?, sandbox.clone()));
+    servers.spawn(proxy::serve(proxy, authority.acceptor()?, sandbox.clone(), options.nodes != NodeKind::Simulated));
     servers.spawn(control::serve(orders, key, sandbox.clone()));
     let mut child = std::pin::pin!(child::run(command));
     let mut pause = SAVE_EVERY;

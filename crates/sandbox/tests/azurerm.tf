@@ -156,6 +156,21 @@ resource "azurerm_user_assigned_identity" "this" {
   location            = local.location
 }
 
+resource "azurerm_federated_identity_credential" "this" {
+  name                      = "peer"
+  user_assigned_identity_id = azurerm_user_assigned_identity.this.id
+  issuer                    = azurerm_storage_account.this.primary_web_endpoint
+  subject                   = "system:serviceaccount:default:peer"
+  audience                  = ["api://AzureADTokenExchange"]
+}
+
+resource "azurerm_container_registry" "this" {
+  name                = "peerimages"
+  resource_group_name = local.group
+  location            = local.location
+  sku                 = "Basic"
+}
+
 resource "azurerm_role_assignment" "this" {
   scope                = azurerm_resource_group.this.id
   role_definition_name = "Network Contributor"
@@ -172,6 +187,14 @@ resource "azurerm_private_dns_zone_virtual_network_link" "this" {
   resource_group_name   = local.group
   private_dns_zone_name = azurerm_private_dns_zone.this.name
   virtual_network_id    = azurerm_virtual_network.this.id
+}
+
+resource "azurerm_private_dns_a_record" "this" {
+  name                = "peer"
+  resource_group_name = local.group
+  zone_name           = azurerm_private_dns_zone.this.name
+  ttl                 = 60
+  records             = ["10.1.0.4"]
 }
 
 resource "azurerm_key_vault" "this" {
@@ -195,6 +218,24 @@ resource "azurerm_storage_account" "this" {
 resource "azurerm_storage_container" "this" {
   name               = "snapshots"
   storage_account_id = azurerm_storage_account.this.id
+}
+
+resource "azurerm_storage_management_policy" "this" {
+  storage_account_id = azurerm_storage_account.this.id
+
+  rule {
+    name    = "old"
+    enabled = true
+    filters {
+      blob_types   = ["blockBlob"]
+      prefix_match = ["snapshots/"]
+    }
+    actions {
+      base_blob {
+        delete_after_days_since_modification_greater_than = 30
+      }
+    }
+  }
 }
 
 resource "azurerm_linux_virtual_machine_scale_set" "this" {

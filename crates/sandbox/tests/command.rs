@@ -63,6 +63,26 @@ fn the_command_sees_the_sandbox_and_no_real_login() {
 }
 
 #[test]
+fn somebody_else_publishes_a_page_and_a_user_gets_a_token_whose_key_outlasts_the_run() {
+    let directory = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| stdout(sandbox(directory.path(), arguments).output().unwrap());
+    let account = format!(
+        "/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/{GROUP}/providers/Microsoft.Storage/storageAccounts/site"
+    );
+    let body = r#"{"location": "usgovvirginia", "kind": "StorageV2", "sku": {"name": "Standard_LRS"}}"#;
+    let made: Value = serde_json::from_str(&run(&["arm", "PUT", &account, body])).unwrap();
+    let switch = r#"{"properties": {"staticWebsite": {"enabled": true}}}"#;
+    run(&["arm", "PUT", &format!("{account}/blobServices/default"), switch]);
+    run(&["data", "put", "https://site.blob.core.azure.test/$web/page", "hello", "-H", "x-ms-blob-type: BlockBlob"]);
+    let get = |url: &str| run(&["run", "--", "sh", "-c", r#"curl -sS --cacert "$SSL_CERT_FILE" "$0""#, url]);
+    assert_eq!(get(&format!("{}page", made["properties"]["primaryEndpoints"]["web"].as_str().unwrap())), "hello");
+
+    let token = run(&["token", "--audience", "app", "--group", "a", "--group", "b"]);
+    let keys = serde_json::from_str(&get("https://login.azure.test/common/discovery/v2.0/keys")).unwrap();
+    assert_eq!(sandbox_azure::jwt::verify(token.trim(), &keys).unwrap()["groups"], serde_json::json!(["a", "b"]));
+}
+
+#[test]
 fn a_certificate_and_a_connection_that_are_not_there_are_errors() {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("text"), "no certificate").unwrap();
@@ -70,6 +90,8 @@ fn a_certificate_and_a_connection_that_are_not_there_are_errors() {
         (&["register-certificate", "missing"][..], "cannot read missing"),
         (&["register-certificate", "text"], "holds no certificate"),
         (&["connect", "10.9.0.1", "10.0.0.4:22"], "nothing within reach has the address 10.0.0.4"),
+        (&["data", "GET", "https://elsewhere.test/"], "is not the host of a vault"),
+        (&["data", "GET", "https://typo.vault.azure.test/secrets"], "does not resolve"),
         (&["connect", "typo", "10.0.0.4:22"], "there is no node typo"),
     ] {
         let output = sandbox(directory.path(), arguments).output().unwrap();

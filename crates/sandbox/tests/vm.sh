@@ -91,6 +91,43 @@ inside 'url=https://mirror.sandbox.test/v2/example/tiny
   layer=$(curl -sS $url/manifests/1 | python3 -c "import json, sys; print(json.load(sys.stdin)[\"layers\"][0][\"digest\"])")
   echo "registry: $(curl -sS $url/blobs/$layer)"'
 
+# A closed container registry behind a private endpoint, and a name for the load balancer.
+providers=${set%/Microsoft.Compute/*}
+registry=$providers/Microsoft.ContainerRegistry/registries/images
+identity=$providers/Microsoft.ManagedIdentity/userAssignedIdentities/node
+zones=$providers/Microsoft.Network/privateDnsZones
+# put ID LOCATION PROPERTIES [MORE]
+put() {
+  rke2-sandbox arm PUT "$1" '{ "location": "'"$2"'", "properties": { '"$3"' }'"${4:+, $4}"' }' >/dev/null
+}
+put "$registry" usgovvirginia '"publicNetworkAccess": "Disabled"' '"sku": { "name": "Premium" }'
+put "$identity" usgovvirginia ''
+put "$set" usgovvirginia '' '"identity": { "type": "UserAssigned", "userAssignedIdentities": { "'"$identity"'": {} } }'
+for zone in privatelink.azurecr.test corp.test; do
+  put "$zones/$zone" global ''
+  put "$zones/$zone/virtualNetworkLinks/a" global '"virtualNetwork": { "id": "'"${TF_VAR_subnet_id%/subnets/*}"'" }'
+done
+put "$zones/corp.test/A/web" global '"ttl": 60, "aRecords": [{ "ipv4Address": "10.0.0.4" }]'
+put "$providers/Microsoft.Network/privateEndpoints/a" usgovvirginia '"subnet": { "id": "'"$TF_VAR_subnet_id"'" },
+  "privateLinkServiceConnections": [{ "name": "a", "properties": { "privateLinkServiceId": "'"$registry"'", "groupIds": ["registry"] } }]'
+put "$providers/Microsoft.Network/privateEndpoints/a/privateDnsZoneGroups/a" global \
+  '"privateDnsZoneConfigs": [{ "name": "a", "properties": { "privateDnsZoneId": "'"$zones"'/privatelink.azurecr.test" } }]'
+pull() {
+  inside 'host=images.azurecr.test layer=sha256:$(sha256sum <<<layer | cut -c-64)
+    token() { curl -sS "$@" | python3 -c "import json, sys; d = json.load(sys.stdin); print(d.get(\"access_token\") or d[\"refresh_token\"])"; }
+    entra=$(token -H Metadata:true "169.254.169.254/metadata/identity/oauth2/token?api-version=2018-02-01&resource=https://containerregistry.azure.net")
+    refresh=$(token -d "grant_type=access_token&service=$host&access_token=$entra" https://$host/oauth2/exchange)
+    access=$(token -u "00000000-0000-0000-0000-000000000000:$refresh" "https://$host/oauth2/token?service=$host&scope=repository:example/tiny:pull")
+    get() { curl -sSH "Authorization: Bearer $access" "https://$host/v2/example/tiny/$@"; }
+    echo $(get manifests/1 -o /dev/null -w "%{http_code}") $(get blobs/$layer --fail 2>/dev/null)'
+}
+echo "without a role: $(pull)"
+principal=$(rke2-sandbox arm GET "$identity" | python3 -c 'import json, sys; print(json.load(sys.stdin)["properties"]["principalId"])')
+put "$registry/providers/Microsoft.Authorization/roleAssignments/$principal" global \
+  '"principalId": "'"$principal"'", "roleDefinitionId": "7f951dda-4ed3-4680-a7ca-43fe172d538d"'
+echo "with AcrPull: $(pull)"
+inside 'echo "record: $(getent hosts web.corp.test | cut -d" " -f1)"'
+
 # A web server under the name of RKE2's unit takes the floating address, as kube-proxy would.
 inside 'mkdir /srv/www; echo hello >/srv/www/index.html
   iptables -t nat -A PREROUTING -d 10.0.0.4 -p tcp --dport 8080 -j REDIRECT --to-ports 80
@@ -99,6 +136,7 @@ inside 'mkdir /srv/www; echo hello >/srv/www/index.html
 echo "unhealthy: $(curl -s 10.0.0.4:8080 || echo closed)"
 inside 'touch /srv/www/healthy'
 echo "healthy: $(curl -sS 10.0.0.4:8080)"
+echo "by name: $(curl -sS --proxytunnel --proxy "$HTTPS_PROXY" web.corp.test:8080)"
 rke2-sandbox fault kill-node "$node"
 sleep 2
 echo "killed: $(curl -s 10.0.0.4:8080 || echo closed)"

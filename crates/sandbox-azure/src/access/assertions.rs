@@ -11,13 +11,13 @@ use x509_parser::pem::Pem;
 use x509_parser::public_key::PublicKey;
 
 use super::tokens;
-use crate::cloud;
 use crate::json::{is, text};
 use crate::state::world::World;
 use crate::wire::{Answer, Reply};
+use crate::{cloud, jwt};
 
 /// How many seconds the client's clock may be ahead.
-const SKEW: i64 = 300;
+pub const SKEW: i64 = 300;
 /// The header's members that can name a certificate, and the hash that each holds.
 static THUMBPRINTS: [(&str, &digest::Algorithm); 3] = [("x5t#S256", &SHA256), ("x5t", &SHA1), ("kid", &SHA1)];
 
@@ -34,7 +34,7 @@ pub fn register(world: &mut World, file: &[u8]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn invalid(number: u32, description: &str) -> Reply {
+pub fn invalid(number: u32, description: &str) -> Reply {
     tokens::denial(401, "invalid_client", number, description)
 }
 
@@ -44,7 +44,7 @@ fn decode(part: &str) -> Option<Vec<u8>> {
 
 /// Any other issuer is trusted as a federated one, so of its tokens only the form and the expiry can be wrong.
 pub fn check(world: &World, assertion: &str) -> Answer<()> {
-    let claims = tokens::claims(assertion).ok_or_else(|| invalid(50027, "JWT token is invalid or malformed."))?;
+    let claims = jwt::claims(assertion).ok_or_else(|| invalid(50027, "JWT token is invalid or malformed."))?;
     let header = assertion.split('.').next().and_then(decode).unwrap_or_default();
     let header: Value = serde_json::from_slice(&header).unwrap_or_default();
     let names_certificate = ["x5t#S256", "x5t", "x5c"].iter().any(|key| !header[key].is_null());

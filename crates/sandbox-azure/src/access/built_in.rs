@@ -64,8 +64,16 @@ const ROLES: &[Role] = &[
         "Managed Identity Contributor",
         "e40ec5ca-96e0-45a2-b4ff-59039f2c2b59",
         "COMMON ManagedIdentity/userAssignedIdentities/read ManagedIdentity/userAssignedIdentities/write \
-         ManagedIdentity/userAssignedIdentities/delete",
+         ManagedIdentity/userAssignedIdentities/delete \
+         ManagedIdentity/userAssignedIdentities/federatedIdentityCredentials/*",
         "",
+    ),
+    ("AcrPull", "7f951dda-4ed3-4680-a7ca-43fe172d538d", "ContainerRegistry/registries/pull/read", ""),
+    (
+        "Container Registry Repository Reader",
+        "b93aa761-3e63-49ed-ac28-beffa264f7ac",
+        "",
+        "ContainerRegistry/registries/repositories/metadata/read ContainerRegistry/registries/repositories/content/read",
     ),
     (
         "Key Vault Contributor",

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::tokens;
-use crate::cloud;
+use super::{app_tokens, tokens};
 use crate::state::world::World;
 use crate::wire::{Answer, Call, Reply, not_modelled};
+use crate::{cloud, jwt};
 
 /// Answers a GET of a path below a tenant.
-pub fn serve(world: &World, call: &Call, path: &str) -> Answer {
+pub fn serve(world: &mut World, call: &Call, path: &str) -> Answer {
     let authority = tokens::authority();
     match path {
         "v2.0/.well-known/openid-configuration" => Reply::ok(&json!({
@@ -19,9 +19,9 @@ pub fn serve(world: &World, call: &Call, path: &str) -> Answer {
             "jwks_uri": format!("{authority}/discovery/v2.0/keys"),
             "response_types_supported": ["code"],
             "subject_types_supported": ["pairwise"],
-            "id_token_signing_alg_values_supported": [tokens::ALGORITHM],
+            "id_token_signing_alg_values_supported": [jwt::ALGORITHM],
         })),
-        "discovery/v2.0/keys" | "discovery/keys" => Reply::ok(&json!({ "keys": [tokens::public_key(world)] })),
+        "discovery/v2.0/keys" | "discovery/keys" => Reply::ok(&app_tokens::key_set(world)),
         "discovery/instance" => instance(call),
         _ => Err(not_modelled(call)),
     }

@@ -1,15 +1,17 @@
-//! The cloud's metadata, and the client's login.
+//! The cloud's metadata, and the login of the client and of federated identities.
 
 use std::collections::BTreeMap;
 
 use http::Method;
 use serde_json::json;
 
+use super::federation::{self, Fetch};
 use super::tokens::{self, denial};
-use super::{assertions, discovery};
-use crate::cloud;
+use super::{app_tokens, assertions, discovery};
+use crate::json::text;
 use crate::state::world::World;
 use crate::wire::{Answer, Call, Reply, not_modelled};
+use crate::{cloud, types};
 
 const LIFETIME: i64 = 3599;
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -26,7 +28,7 @@ pub fn cloud_metadata(call: &Call) -> Answer {
             "identityProvider": "AAD",
         },
         "microsoftGraphResourceId": format!("{}/", tokens::GRAPH_AUDIENCE),
-        "suffixes": { "keyVaultDns": cloud::VAULT_SUFFIX, "storage": cloud::STORAGE_SUFFIX },
+        "suffixes": { "acrLoginServer": cloud::REGISTRY_SUFFIX, "keyVaultDns": cloud::VAULT_SUFFIX, "storage": cloud::STORAGE_SUFFIX },
     });
     match call.parameter("api-version") {
         Some("2019-05-01" | "2020-06-01") => Reply::ok(&json!([metadata])),
@@ -36,7 +38,7 @@ pub fn cloud_metadata(call: &Call) -> Answer {
 }
 
 /// The login host. What is only read is also served for the tenants that stand for any.
-pub fn serve(world: &mut World, call: &Call) -> Answer {
+pub fn serve(world: &mut World, call: &Call, fetch: Fetch) -> Answer {
     let (tenant, path) = call.path[1..].split_once('/').ok_or_else(|| not_modelled(call))?;
     let is_any = call.method == Method::GET && ["common", "organizations"].contains(&tenant);
     if !is_any && !tenant.eq_ignore_ascii_case(cloud::TENANT_ID) {
@@ -45,39 +47,49 @@ pub fn serve(world: &mut World, call: &Call) -> Answer {
     }
     match (&call.method, path) {
         (&Method::GET, _) => discovery::serve(world, call, path),
-        (&Method::POST, "oauth2/v2.0/token") => grant(world, call),
+        (&Method::POST, "oauth2/v2.0/token") => grant(world, call, fetch),
         _ => Err(not_modelled(call)),
     }
 }
 
 /// The client credentials grant, with a secret or an assertion.
-fn grant(world: &World, call: &Call) -> Answer {
+fn grant(world: &mut World, call: &Call, fetch: Fetch) -> Answer {
     let form: BTreeMap<_, _> = url::form_urlencoded::parse(&call.bytes).collect();
     let field = |name: &str| form.get(name).map_or("", |value| value.as_ref());
     if field("grant_type") != "client_credentials" {
         return Err(denial(400, "unsupported_grant_type", 70003, "The app requested an unsupported grant type."));
     }
-    if !field("client_id").eq_ignore_ascii_case(cloud::CLIENT_ID) {
-        let description = format!("Application with identifier '{}' was not found.", field("client_id"));
-        return Err(denial(400, "unauthorized_client", 700016, &description));
-    }
-    if field("client_assertion_type") == JWT_BEARER {
-        assertions::check(world, field("client_assertion"))?;
-    } else if field("client_secret") != world.client_secret {
-        return Err(denial(401, "invalid_client", 7000215, "Invalid client secret provided."));
+    let client = field("client_id").to_ascii_lowercase();
+    let assertion = (field("client_assertion_type") == JWT_BEARER).then(|| field("client_assertion"));
+    let identity = world.store.list(types::IDENTITY, "").find(|entry| entry.properties()["clientId"] == client);
+    let identity = identity.map(|entry| (entry.id().to_owned(), text(&entry.properties()["principalId"]).to_owned()));
+    match (&identity, assertion) {
+        (Some((id, _)), Some(assertion)) => federation::check(world, id, assertion, fetch)?,
+        (None, _) if client != cloud::CLIENT_ID => {
+            let description = format!("Application with identifier '{}' was not found.", field("client_id"));
+            return Err(denial(400, "unauthorized_client", 700016, &description));
+        }
+        (None, Some(assertion)) => assertions::check(world, assertion)?,
+        (None, None) if field("client_secret") == world.client_secret => {}
+        (_, None) => return Err(denial(401, "invalid_client", 7000215, "Invalid client secret provided.")),
     }
     let Some(audience) = field("scope").split(' ').find_map(|scope| scope.strip_suffix("/.default")) else {
         return Err(denial(400, "invalid_scope", 1002012, "The scope of this flow must end in /.default."));
     };
-    if !tokens::is_audience(audience) {
+    let principal = identity.as_ref().map_or(cloud::CLIENT_OBJECT_ID, |(_, principal)| principal);
+    let lifetime = world.faults.token_lifetime.filter(|_| identity.is_none()).map_or(LIFETIME, i64::from);
+    let token = if tokens::is_audience(audience) {
+        tokens::issue(world, principal, &client, audience, lifetime)
+    } else if uuid::Uuid::try_parse(audience).is_ok() {
+        app_tokens::for_service_principal(world, principal, &client, audience, lifetime)
+    } else {
         let description = format!("The resource principal named {audience} was not found in the tenant.");
         return Err(denial(400, "invalid_resource", 500011, &description));
-    }
-    let lifetime = world.faults.token_lifetime.map_or(LIFETIME, i64::from);
+    };
     Reply::ok(&json!({
         "token_type": "Bearer",
         "expires_in": lifetime,
         "ext_expires_in": lifetime,
-        "access_token": tokens::issue(world, cloud::CLIENT_OBJECT_ID, cloud::CLIENT_ID, audience, lifetime),
+        "access_token": token,
     }))
 }

@@ -1,4 +1,4 @@
-//! The firewall that vaults and storage accounts share.
+//! The firewall that vaults, storage accounts and registries share.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::wire::Origin;
 pub fn admits(properties: &Value, origin: &Origin) -> bool {
     let rules = &properties["networkAcls"];
     match origin {
-        Origin::PrivateEndpoint => true,
+        Origin::PrivateEndpoint | Origin::Operator => true,
         _ if is(&properties["publicNetworkAccess"], "Disabled") => false,
         _ if !is(&rules["defaultAction"], "Deny") => true,
         Origin::Internet(address) => items(&rules["ipRules"])

@@ -74,13 +74,16 @@ pub fn allows(world: &mut World, principal: &str, plane: Plane, action: &str, sc
     ids.iter().any(|id| !world.faults.holds_back(id))
 }
 
+/// As [`allows`], without counting as a use.
+pub fn has(world: &World, principal: &str, plane: Plane, action: &str, scope: &str) -> bool {
+    !is_denied(world, principal, action, scope)
+        && (is_innate(world, principal, plane, action)
+            || allowing(world, principal, plane, action, scope).next().is_some())
+}
+
 /// Whether a request's caller could do something in ARM. For filtering lists.
 pub fn could(world: &World, request: &Request, action: &str, scope: &str) -> bool {
-    request.principal.as_deref().is_none_or(|principal| {
-        !is_denied(world, principal, action, scope)
-            && (is_innate(world, principal, Plane::Control, action)
-                || allowing(world, principal, Plane::Control, action, scope).next().is_some())
-    })
+    request.principal.as_deref().is_none_or(|principal| has(world, principal, Plane::Control, action, scope))
 }
 
 /// Refuses an ARM request whose caller lacks an action on the request's own path.

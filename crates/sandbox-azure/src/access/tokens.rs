@@ -1,4 +1,4 @@
-//! Access tokens: JWTs that the sandbox signs and checks.
+//! Access tokens for Azure's own services: JWTs that the sandbox signs and checks.
 //!
 //! Entra ID signs with RSA. Here the key is an Ed25519 one, which can follow from the seed and costs nothing to make.
 
@@ -8,18 +8,18 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde_json::{Value, json};
 
-use crate::cloud;
 use crate::json::text;
 use crate::service::Service;
 use crate::state::world::World;
 use crate::wire::{Answer, Call, Reply, refusal};
+use crate::{cloud, jwt};
 
 /// ARM's older audience, which a cloud's metadata lists first.
 pub const CLASSIC_AUDIENCE: &str = "https://management.core.azure.test";
 /// Microsoft Graph, for which tokens are issued although nothing answers there.
 pub const GRAPH_AUDIENCE: &str = "https://graph.azure.test";
 
-pub const ALGORITHM: &str = "EdDSA";
+const ALGORITHM: &str = "EdDSA";
 const KEY_ID: &str = "sandbox";
 
 /// Why a request has no caller.
@@ -39,7 +39,14 @@ pub enum Rejection {
 pub fn is_audience(resource: &str) -> bool {
     let resource = resource.trim_end_matches('/');
     let is_account = matches!(resource.strip_prefix("https://").and_then(Service::at), Some(Service::Blob(_)));
-    let known = [cloud::ARM_AUDIENCE, CLASSIC_AUDIENCE, GRAPH_AUDIENCE, cloud::VAULT_AUDIENCE, cloud::STORAGE_AUDIENCE];
+    let known = [
+        cloud::ARM_AUDIENCE,
+        CLASSIC_AUDIENCE,
+        GRAPH_AUDIENCE,
+        cloud::VAULT_AUDIENCE,
+        cloud::STORAGE_AUDIENCE,
+        cloud::REGISTRY_AUDIENCE,
+    ];
     is_account || known.contains(&resource)
 }
 
@@ -60,6 +67,10 @@ pub fn issue(world: &World, object_id: &str, client_id: &str, audience: &str, li
         "tid": cloud::TENANT_ID,
         "ver": "1.0",
     });
+    sign(world, &claims)
+}
+
+pub fn sign(world: &World, claims: &Value) -> String {
     let header = json!({ "typ": "JWT", "alg": ALGORITHM, "kid": KEY_ID });
     let signed = format!("{}.{}", BASE64.encode(header.to_string()), BASE64.encode(claims.to_string()));
     format!("{signed}.{}", signature(world, &signed))
@@ -80,24 +91,25 @@ pub fn public_key(world: &World) -> Value {
     json!({ "kty": "OKP", "crv": "Ed25519", "use": "sig", "alg": ALGORITHM, "kid": KEY_ID, "x": x })
 }
 
-/// The claims of any JWT, unchecked.
-pub fn claims(token: &str) -> Option<Value> {
-    let [_, claims, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
-    serde_json::from_slice(&BASE64.decode(claims.trim_end_matches('=')).ok()?).ok()
-}
-
 /// The object id in a request's bearer token, which must be for one of these audiences.
 pub fn bearer(world: &World, call: &Call, audiences: &[&str]) -> Result<String, Rejection> {
     let (scheme, token) =
         call.header("authorization").and_then(|value| value.split_once(' ')).ok_or(Rejection::Missing)?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return Err(Rejection::Invalid);
+    }
+    verify(world, token, audiences).map(|claims| text(&claims["oid"]).into())
+}
+
+/// The claims of a token that [`sign`] made for one of these audiences, and that has not expired.
+pub fn verify(world: &World, token: &str, audiences: &[&str]) -> Result<Value, Rejection> {
     let is_ours = token.rsplit_once('.').is_some_and(|(signed, sent)| signature(world, signed) == sent);
-    let claims =
-        claims(token).filter(|_| is_ours && scheme.eq_ignore_ascii_case("bearer")).ok_or(Rejection::Invalid)?;
+    let claims = jwt::claims(token).filter(|_| is_ours).ok_or(Rejection::Invalid)?;
     if claims["exp"].as_i64().unwrap_or_default() <= world.now / 1000 {
         return Err(Rejection::Expired);
     }
     match audiences.contains(&text(&claims["aud"]).trim_end_matches('/')) {
-        true => Ok(text(&claims["oid"]).into()),
+        true => Ok(claims),
         false => Err(Rejection::Audience(text(&claims["aud"]).into())),
     }
 }

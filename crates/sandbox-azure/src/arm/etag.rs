@@ -10,7 +10,12 @@ use crate::wire::{Answer, Call, refuse};
 
 /// The form of the ETag that a resource has.
 pub fn form(body: &Value) -> Etag {
-    body["etag"].as_str().map_or(Etag::None, |etag| if etag.starts_with("W/") { Etag::Weak } else { Etag::Counter })
+    match body["etag"].as_str() {
+        None => Etag::None,
+        Some(etag) if etag.starts_with("W/") => Etag::Weak,
+        Some(etag) if etag.starts_with('"') => Etag::Counter,
+        Some(_) => Etag::Guid,
+    }
 }
 
 /// Gives a resource a new ETag, if it has one.
@@ -26,6 +31,7 @@ pub fn renew(world: &mut World, id: &str, form: Etag) {
             let count = text(&world.store.body(id)["etag"]).trim_matches('"').parse().unwrap_or(0_u64);
             format!("\"{}\"", count + 1)
         }
+        Etag::Guid => world.guid(),
         Etag::None => return,
     };
     if let Some(entry) = world.store.get_mut(id) {
@@ -33,7 +39,7 @@ pub fn renew(world: &mut World, id: &str, form: Etag) {
     }
 }
 
-/// Checks `If-Match`, and for Compute also `If-None-Match`.
+/// Checks `If-Match`, and for Compute and record sets also `If-None-Match`.
 pub fn check_preconditions(call: &Call, kind: &Kind, old: Option<&Entry>) -> Answer<()> {
     let etag = old.map(|old| text(&old.body["etag"]));
     if let Some(wanted) = call.header("if-match").filter(|wanted| kind.etag != Etag::None && !wanted.is_empty())
@@ -42,7 +48,7 @@ pub fn check_preconditions(call: &Call, kind: &Kind, old: Option<&Entry>) -> Ans
         let etag = etag.unwrap_or_default();
         refuse!(412, "PreconditionFailed", "Etag provided in if-match header {wanted} does not match etag {etag}.");
     }
-    if kind.etag == Etag::Counter && call.header("if-none-match") == Some("*") && old.is_some() {
+    if matches!(kind.etag, Etag::Counter | Etag::Guid) && call.header("if-none-match") == Some("*") && old.is_some() {
         refuse!(412, "PreconditionFailed", "The resource exists, and the if-none-match header is *.");
     }
     Ok(())

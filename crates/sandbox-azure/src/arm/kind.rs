@@ -20,12 +20,16 @@ pub enum Etag {
     Weak,
     /// Compute's `"<number>"`.
     Counter,
+    /// Private DNS's bare GUID.
+    Guid,
 }
 
 /// A type of resource.
 pub struct Kind {
     pub name: &'static str,
     pub versions: &'static [&'static str],
+    /// Properties that API versions before the given one neither take nor show.
+    pub since: &'static [(&'static str, &'static str)],
     /// Whether it has a location and tags, and shows in its group's listing.
     pub tracked: bool,
     /// The child types that lie inside its `properties`.
@@ -61,6 +65,7 @@ impl Kind {
     pub const PLAIN: Self = Self {
         name: "",
         versions: &[],
+        since: &[],
         tracked: true,
         parts: &[],
         etag: Etag::None,
@@ -81,6 +86,13 @@ impl Kind {
 
     /// A child resource with no state of its own.
     pub const CHILD: Self = Self { tracked: false, pending: [""; 2], missing: "NotFound", ..Self::PLAIN };
+
+    /// The properties that a request's API version does not know.
+    pub fn unknown_to(&self, request: &Request) -> impl Iterator<Item = &'static str> {
+        let version = request.call.parameter("api-version");
+        let later = self.since.iter().filter(move |(_, since)| version.is_some_and(|version| version < *since));
+        later.map(|(property, _)| *property)
+    }
 }
 
 /// A write on its way into the store.

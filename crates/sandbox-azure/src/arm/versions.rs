@@ -13,6 +13,8 @@ pub const RESOURCES: Versions =
 pub const SUBSCRIPTIONS: Versions = &["2022-12-01", "2020-01-01", "2021-01-01"];
 pub const AUTHORIZATION: Versions = &["2022-04-01", "2022-05-01-preview"];
 pub const IDENTITY: Versions = &["2024-11-30", "2018-11-30", "2023-01-31"];
+pub const FEDERATED_CREDENTIALS: Versions = &["2024-11-30", "2023-01-31"];
+pub const REGISTRY: Versions = &["2025-11-01", "2023-07-01", "2025-04-01", "2025-05-01-preview"];
 pub const NETWORK: Versions = &[
     "2024-07-01",
     "2020-11-01",

@@ -6,7 +6,7 @@ use super::kind::{self, Kind};
 use super::paging;
 use crate::access::rbac;
 use crate::id;
-use crate::json::{items, items_mut, text};
+use crate::json::{items, items_mut, take, text};
 use crate::route::Request;
 use crate::state::store::Entry;
 use crate::state::world::World;
@@ -71,12 +71,19 @@ pub fn reply(status: u16, body: &Value) -> Reply {
     body["etag"].as_str().into_iter().fold(Reply::json(status, body), |reply, etag| reply.with("etag", etag))
 }
 
+/// A resource without what the request's API version does not know.
+pub fn in_version(kind: &Kind, request: &Request, mut body: Value) -> Value {
+    kind.unknown_to(request).for_each(|property| drop(take(&mut body["properties"], property)));
+    body
+}
+
 fn expand(request: &Request) -> String {
     request.call.parameter("$expand").unwrap_or_default().to_ascii_lowercase()
 }
 
 pub fn get(world: &mut World, request: &Request, kind: &Kind) -> Answer {
-    Ok(reply(200, &of(world, kind, require(world, kind, &request.route.id)?, &expand(request))))
+    let body = of(world, kind, require(world, kind, &request.route.id)?, &expand(request));
+    Ok(reply(200, &in_version(kind, request, body)))
 }
 
 /// A caller who may not read a whole group or subscription gets the members that it may read, if there are any.
@@ -94,5 +101,11 @@ pub fn list(world: &mut World, request: &Request, kind: &Kind) -> Answer {
         }
     }
     let expand = expand(request);
-    paging::page(world, request.call, entries, |entry| entry.id(), |entry| of(world, kind, entry, &expand))
+    paging::page(
+        world,
+        request.call,
+        entries,
+        |entry| entry.id(),
+        |entry| in_version(kind, request, of(world, kind, entry, &expand)),
+    )
 }

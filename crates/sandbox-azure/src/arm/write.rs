@@ -48,7 +48,9 @@ pub fn serve(world: &mut World, request: &Request, kind: &Kind) -> Answer {
     let reply =
         match (accepted.timing.style, accepted.unstored.clone().or_else(|| view::find(world, kind, &accepted.id))) {
             (Style::Location, _) | (_, None) => Reply::empty(202),
-            (_, Some(body)) => view::reply(if accepted.is_new { kind.created } else { 200 }, &body),
+            (_, Some(body)) => {
+                view::reply(if accepted.is_new { kind.created } else { 200 }, &view::in_version(kind, request, body))
+            }
         };
     Ok(accepted.link(world, request, reply))
 }
@@ -71,6 +73,9 @@ pub fn accept(world: &mut World, request: &Request, kind: &Kind, id: &str, mut b
     let Entry { body: old, hidden, leases, .. } = old.unwrap_or_default();
     let caller = request.call.caller;
 
+    for property in kind.unknown_to(request) {
+        members(at(&mut body, "properties")).insert(property.into(), old["properties"][property].clone());
+    }
     drop_nulls(&mut body);
     members(at(&mut body, "properties"));
     if kind.tracked {

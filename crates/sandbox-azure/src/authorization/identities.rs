@@ -6,10 +6,10 @@ use crate::arm::kind::Kind;
 use crate::arm::versions;
 use crate::json::{fill, text};
 use crate::wire::refuse;
-use crate::{cloud, timings};
+use crate::{cloud, timings, types};
 
 pub static IDENTITIES: Kind = Kind {
-    name: "Microsoft.ManagedIdentity/userAssignedIdentities",
+    name: types::IDENTITY,
     versions: versions::IDENTITY,
     pending: [""; 2],
     admit: |world, draft| {

@@ -2,4 +2,5 @@
 
 pub mod assignments;
 pub mod definitions;
+pub mod federated_credentials;
 pub mod identities;

@@ -91,6 +91,10 @@ fn act(world: &mut World, request: &Request) -> Answer {
             "poweroff" => power::stop(world, &vm, Power::Stopped, cause),
             "restart" => power::restart(world, &vm, cause),
             "manualupgrade" => fleet::upgrade(world, &vm, cause),
+            "reimageall" => {
+                super::data_disks::wipe(world, &vm);
+                power::reimage(world, &vm, cause);
+            }
             _ => power::reimage(world, &vm, cause),
         }
         failure = own.clone().or(failure);

@@ -21,7 +21,7 @@ const FIXED: [&str; 7] = [
     "/properties/zoneBalance",
     "/properties/hostGroup/id",
 ];
-const FIXED_IN_PROFILE: [&str; 13] = [
+const FIXED_IN_PROFILE: [&str; 14] = [
     "/priority",
     "/evictionPolicy",
     "/osProfile/computerNamePrefix",
@@ -32,6 +32,7 @@ const FIXED_IN_PROFILE: [&str; 13] = [
     "/storageProfile/osDisk/osType",
     "/storageProfile/osDisk/createOption",
     "/storageProfile/osDisk/diffDiskSettings/option",
+    "/storageProfile/osDisk/diffDiskSettings/placement",
     "/storageProfile/osDisk/managedDisk/storageAccountType",
     "/storageProfile/osDisk/managedDisk/diskEncryptionSet/id",
     "/networkProfile/networkInterfaceConfigurations/0/name",
@@ -66,6 +67,8 @@ pub fn check(world: &World, old: &Value, new: &Value) -> Answer<()> {
         "The VMs in the scale set must be deallocated before its disk controller type is changed."
     } else if differing(&PLACEMENT, old, new).is_some() && has_allocated_vms() {
         "The VMs in the scale set must be deallocated before their placement is changed."
+    } else if subnet(before) != subnet(after) && has_allocated_vms() {
+        "The VMs in the scale set must be deallocated before its subnet is changed."
     } else if price(before) != price(after) && has_allocated_vms() {
         "Max price change is not allowed."
     } else if repairs(old).zip(repairs(new)).is_some_and(|(old, new)| old != new) {
@@ -84,10 +87,7 @@ fn fixed(old: &Value, new: &Value) -> Option<&'static str> {
             differing(&FIXED_IN_DATA_DISK, disk, data_disks(after).iter().find(|other| other["lun"] == disk["lun"])?)
         })
     };
-    let network = |profile: &Value| {
-        let (_, configuration) = profile::primary(&profile["networkProfile"]);
-        id::parent(text(&configuration["properties"]["subnet"]["id"])).to_ascii_lowercase()
-    };
+    let network = |profile: &Value| id::parent(&subnet(profile)).to_owned();
     let is_single = |set: &Value| set["properties"]["singlePlacementGroup"] == true;
     differing(&FIXED, old, new)
         .or_else(|| differing(&FIXED_IN_PROFILE, before, after))
@@ -105,6 +105,11 @@ fn differing(paths: &[&'static str], old: &Value, new: &Value) -> Option<&'stati
     };
     let path = paths.iter().find(|path| read(old, path) != read(new, path))?;
     Some(path.trim_start_matches("/properties").trim_start_matches("/storageProfile").trim_start_matches('/'))
+}
+
+fn subnet(profile: &Value) -> String {
+    let (_, configuration) = profile::primary(&profile["networkProfile"]);
+    text(&configuration["properties"]["subnet"]["id"]).to_ascii_lowercase()
 }
 
 fn data_disks(profile: &Value) -> &[Value] {

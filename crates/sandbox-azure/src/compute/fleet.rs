@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::images::{self, Resolved};
 use super::model::{PROFILE, intern};
-use super::{agent, fips, power, sizes};
+use super::{agent, data_disks, fips, power, sizes};
 use crate::json::{at, is, items, items_mut, take, text};
 use crate::seam::{Caller, Vm, VmId};
 use crate::state::guest::Guest;
@@ -107,6 +107,8 @@ fn describe_new(
         admin_username: text(&os["adminUsername"]).into(),
         identities: Vec::new(),
         custom_data: String::new(),
+        data_disks: Vec::new(),
+        nvme: false,
         running: false,
     }
 }
@@ -156,6 +158,7 @@ fn apply_model(world: &mut World, set: &Entry, image: &Resolved, body: &mut Valu
     if let Some(version) = &image.version {
         storage["imageReference"]["exactVersion"] = version.as_str().into();
     }
+    data_disks::name(world, body, items_mut(&mut storage["dataDisks"]));
     let attached = items(&body["properties"]["storageProfile"]["dataDisks"]).iter();
     items_mut(&mut storage["dataDisks"]).extend(attached.filter(|disk| disk["createOption"] == "Attach").cloned());
     body["sku"] = json!({ "name": size, "tier": "Standard" });

@@ -5,6 +5,7 @@ pub mod agent;
 mod agent_view;
 mod changes;
 pub mod concurrency;
+mod data_disks;
 mod extension_rules;
 pub mod extensions;
 pub mod features;

@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::hardware;
 use super::images::{self, Resolved};
 use super::sizes::{Size, Trait};
+use super::{data_disks, hardware};
 use crate::id;
 use crate::json::{at, fill, is, items, items_mut, members, text};
 use crate::network::balancing_rules;
@@ -64,7 +64,8 @@ pub fn complete(set: &mut Value, size: &Size, image: &Resolved, is_new: bool) {
         fill(profile, json!({ "evictionPolicy": "Deallocate", "billingProfile": { "maxPrice": -1.0 } }));
     }
     for disk in profile["storageProfile"].get_mut("dataDisks").into_iter().flat_map(items_mut) {
-        fill(disk, json!({ "caching": "None", "managedDisk": managed }));
+        fill(disk, json!({ "managedDisk": managed }));
+        fill(disk, json!({ "caching": data_disks::default_caching(disk) }));
     }
     complete_network(at(profile, "networkProfile"));
 }

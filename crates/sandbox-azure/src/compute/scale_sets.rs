@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::fleet::{self, capacity};
 use super::model::{self, PROFILE};
 use super::{
-    changes, concurrency, extension_rules, features, fips, images, instances, power, quotas, repairs, scale_in, sizes,
+    changes, concurrency, data_disks, extension_rules, features, fips, images, instances, power, quotas, repairs,
+    scale_in, sizes,
 };
 use crate::arm::kind::{Draft, Endpoint, Etag, Kind, endpoint};
 use crate::arm::{names, removal, versions};
@@ -68,6 +69,7 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
         changes::check(world, &draft.old, &draft.body)?;
     }
     model::check(world, &draft.body, size, &image, draft.hidden["adminPassword"].is_string())?;
+    data_disks::check(&draft.old, &draft.body)?;
     extension_rules::check(&draft.old, &draft.body)?;
     repairs::check(world, draft)?;
     features::check(world, &draft.old, &draft.body)?;

@@ -9,6 +9,7 @@ use crate::clock::{self, Millis};
 use crate::compute::{power, scale_in};
 use crate::seam::Caller;
 use crate::state::world::World;
+use crate::storage::lifecycle;
 
 /// Evicts the Spot VM with this name, or any one.
 pub fn evict(world: &mut World, name: Option<&str>) -> anyhow::Result<()> {
@@ -46,6 +47,7 @@ pub fn age(world: &mut World, by: Millis) {
     for blob in world.contents.containers.values_mut().flat_map(|container| container.blobs.values_mut()) {
         (blob.created, blob.modified) = (blob.created - by, blob.modified - by);
     }
+    lifecycle::run(world);
 }
 
 fn backdate(value: &mut Value, by: Millis) {
@@ -53,7 +55,7 @@ fn backdate(value: &mut Value, by: Millis) {
     for (key, member) in value.as_object_mut().into_iter().flatten() {
         let date = member.as_str().and_then(|date| OffsetDateTime::parse(date, &Rfc3339).ok());
         match (key.as_str(), date, member.as_i64()) {
-            ("timeCreated" | "creationTime" | "createdOn" | "updatedOn", Some(date), _) => {
+            ("timeCreated" | "creationTime" | "creationDate" | "createdOn" | "updatedOn", Some(date), _) => {
                 *member = clock::timestamp(clock::millis(date) - by).into();
             }
             ("created" | "updated" | "exp" | "nbf", _, Some(seconds)) => *member = (seconds - by / 1000).into(),

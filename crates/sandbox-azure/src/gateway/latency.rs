@@ -1,8 +1,8 @@
 //! The few requests that take time, so that two of them can be under way at once.
 //!
-//! All others are answered in no time, and could never meet. The client's write to a vault or to a private endpoint is
-//! carried out at once and answered a moment later, at every speed. So a client that waits for each reply never meets
-//! its own writes, and one that sends several side by side does.
+//! All others are answered in no time, and could never meet. The client's write to a vault, a private endpoint or a
+//! federated credential is carried out at once and answered a moment later, at every speed. So a client that waits for
+//! each reply never meets its own writes, and one that sends several side by side does.
 
 use std::time::Duration;
 
@@ -36,9 +36,12 @@ fn subject(world: &World, call: &Call) -> Option<String> {
         Service::Arm => match Route::parse(&call.path) {
             route if route.kind == tags::TYPE => world.store.get(&route.scope)?,
             route if route.kind.starts_with("microsoft.keyvault/") => world.store.get(id::top(&route.id))?,
+            route if route.kind.eq_ignore_ascii_case(types::FEDERATED_CREDENTIAL) => {
+                return Some(id::top(&route.id).to_ascii_lowercase());
+            }
             route => world.store.get(&route.id)?,
         },
-        Service::Login | Service::Blob(_) => return None,
+        Service::Login | Service::Blob(_) | Service::Website(_) | Service::Registry(_) => return None,
     };
     let is_contended = [types::VAULT, types::PRIVATE_ENDPOINT].iter().any(|kind| subject.body["type"] == *kind);
     is_contended.then(|| subject.id().to_ascii_lowercase())

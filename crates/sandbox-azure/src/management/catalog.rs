@@ -5,18 +5,19 @@ use serde_json::Value;
 use super::groups;
 use crate::arm::kind::Kind;
 use crate::arm::view;
-use crate::authorization::{assignments, definitions, identities};
+use crate::authorization::{assignments, definitions, federated_credentials, identities};
 use crate::compute::{self, instances, run_commands, scale_sets};
 use crate::json::text;
-use crate::network::{addresses, balancers, private_link, security_groups, virtual_networks};
+use crate::network::{addresses, balancers, private_link, records, security_groups, virtual_networks};
 use crate::state::store::Entry;
 use crate::state::world::World;
 use crate::vault::{self, secrets};
-use crate::{id, storage};
+use crate::{id, registry, storage};
 
 pub static KINDS: &[&Kind] = &[
     &groups::GROUPS,
     &identities::IDENTITIES,
+    &federated_credentials::CREDENTIALS,
     &assignments::ASSIGNMENTS,
     &definitions::DEFINITIONS,
     &virtual_networks::NETWORKS,
@@ -29,12 +30,16 @@ pub static KINDS: &[&Kind] = &[
     &private_link::ZONE_GROUPS,
     &private_link::ZONES,
     &private_link::ZONE_LINKS,
+    &records::ADDRESSES,
+    &records::ALIASES,
+    &registry::REGISTRIES,
     &vault::VAULTS,
     &secrets::SECRETS,
     &storage::ACCOUNTS,
     &storage::BLOB_SERVICES,
     &storage::FILE_SERVICES,
     &storage::CONTAINERS,
+    &storage::lifecycle::POLICIES,
     &scale_sets::SCALE_SETS,
     &instances::INSTANCES,
     &run_commands::COMMANDS,

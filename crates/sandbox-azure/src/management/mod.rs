@@ -16,13 +16,14 @@ use http::Method;
 use self::router::Target;
 use crate::access::{entra, rbac, tokens};
 use crate::arm::{links, operations, tags, throttle, versions, view, write};
+use crate::authorization::federated_credentials;
 use crate::compute::concurrency;
 use crate::json::text;
 use crate::route::{Request, Route};
 use crate::seam::{Caller, Write};
 use crate::state::world::{Effect, World};
 use crate::wire::{Answer, Call, not_modelled, refuse};
-use crate::{cloud, id, vault};
+use crate::{cloud, id, types, vault};
 
 const MAX_BODY: usize = 4 << 20;
 
@@ -80,6 +81,9 @@ fn announce(world: &mut World, request: &Request, target: &Target) -> Answer {
     };
     if route.kind == tags::TYPE || route.kind.starts_with("microsoft.keyvault/") {
         vault::check_alone(world, call, id::top(subject))?;
+    }
+    if route.kind.eq_ignore_ascii_case(types::FEDERATED_CREDENTIAL) {
+        federated_credentials::check_alone(world, call, id::top(subject))?;
     }
     let (before, position) = (catalog::find(world, subject), world.outbox.len());
     let reply = concurrency::write(world, request, |world| dispatch(world, request, target))?;

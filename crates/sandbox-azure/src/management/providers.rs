@@ -34,6 +34,7 @@ macro_rules! optional {
 
 optional!(
     "Microsoft.Compute",
+    "Microsoft.ContainerRegistry",
     "Microsoft.KeyVault",
     "Microsoft.ManagedIdentity",
     "Microsoft.Network",

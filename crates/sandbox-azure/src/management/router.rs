@@ -8,10 +8,10 @@ use crate::arm::kind::{Endpoint, Kind, action};
 use crate::arm::tags;
 use crate::authorization::{assignments, definitions};
 use crate::compute::{actions, extensions, features, images, instance_views, interfaces, quotas, scale_sets, sizes};
-use crate::network::{private_link, virtual_networks};
+use crate::network::{private_link, records, virtual_networks};
 use crate::route::Route;
-use crate::storage;
-use crate::vault::deleted;
+use crate::vault::{deleted, secrets};
+use crate::{registry, storage};
 
 static ENDPOINTS: &[&[Endpoint]] = &[
     polling::ENDPOINTS,
@@ -24,6 +24,9 @@ static ENDPOINTS: &[&[Endpoint]] = &[
     virtual_networks::ENDPOINTS,
     private_link::RECORDS,
     private_link::SERVICES,
+    records::ENDPOINTS,
+    registry::ENDPOINTS,
+    secrets::ENDPOINTS,
     deleted::ENDPOINTS,
     storage::ENDPOINTS,
     scale_sets::ENDPOINTS,

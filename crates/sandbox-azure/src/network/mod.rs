@@ -7,6 +7,7 @@ pub mod interface;
 pub mod outbound;
 pub mod private_link;
 pub mod reach;
+pub mod records;
 pub mod security_groups;
 pub mod virtual_networks;
 

@@ -7,18 +7,18 @@ use serde_json::Value;
 use super::interface::Interface;
 use super::security_groups::Peer;
 use super::{addresses, balancing_rules, private_link};
-use crate::id;
 use crate::json::{is, items, text};
 use crate::seam::{Blocked, VmId};
 use crate::service::Service;
 use crate::state::profile;
 use crate::state::world::World;
 use crate::wire::Origin;
+use crate::{id, types};
 
 /// Where traffic comes from that leaves through a firewall or a proxy, or by Azure's default outbound access.
 pub const APPLIANCE_ADDRESS: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 20);
 /// Stands for every host on the internet.
-const REMOTE_ADDRESS: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 80);
+pub const REMOTE_ADDRESS: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 80);
 const HTTPS: u16 = 443;
 
 /// The address from which a VM's connections reach the internet, by Azure's order of precedence.
@@ -70,11 +70,17 @@ pub fn to_service(world: &World, vm: &VmId, host: &str) -> Result<Origin, Blocke
         Some(Service::Arm) => (&["Internet", "AzureCloud", "AzureResourceManager"], None),
         Some(Service::Login) => (&["Internet", "AzureCloud", "AzureActiveDirectory"], None),
         Some(Service::Vault(_)) => (&["Internet", "AzureCloud", "AzureKeyVault"], Some("Microsoft.KeyVault")),
-        Some(Service::Blob(_)) => (&["Internet", "AzureCloud", "Storage"], Some("Microsoft.Storage")),
+        Some(Service::Blob(account) | Service::Website(account)) => {
+            let account = world.store.named(types::STORAGE_ACCOUNT, account);
+            let is_near = account.is_some_and(|account| account.body["location"] == interface.vm.location);
+            // The name of the endpoint for all regions starts with that of the one for the subnet's own.
+            let endpoint = if is_near { "Microsoft.Storage" } else { "Microsoft.Storage.Global" };
+            (&["Internet", "AzureCloud", "Storage"], Some(endpoint))
+        }
+        Some(Service::Registry(_)) => (&["Internet", "AzureCloud", "AzureContainerRegistry"], None),
         None => return Err(Blocked(format!("{host} does not resolve"))),
     };
-    let has_own_dns = !items(&interface.properties["dnsSettings"]["dnsServers"]).is_empty();
-    if let Some(address) = private_link::resolve(world, id::parent(&interface.vm.subnet_id), has_own_dns, host) {
+    if let Some(address) = private_link::resolve(world, &interface, host) {
         return interface.sends(Peer { address, tags: &["VirtualNetwork"] }, HTTPS).map(|()| Origin::PrivateEndpoint);
     }
     interface.sends(Peer { address: REMOTE_ADDRESS, tags }, HTTPS)?;

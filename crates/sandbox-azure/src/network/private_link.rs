@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
+use super::interface::Interface;
 use super::{RESOURCE, free_addresses, lease_key, prepare, subnet_is_full};
 use crate::arm::kind::{Draft, Endpoint, Kind, endpoint};
 use crate::arm::{mishaps, paging, versions, view};
@@ -67,20 +68,12 @@ pub const SERVICES: &[Endpoint] = &[endpoint(
     |world, request| paging::values(world, request.call, []),
 )];
 
-pub const RECORDS: &[Endpoint] = &[
-    endpoint(
-        ("GET", "Microsoft.Network/privateDnsZones/*/SOA/*"),
-        versions::PRIVATE_DNS,
-        "Microsoft.Network/privateDnsZones/SOA/read",
-        start_of_authority,
-    ),
-    endpoint(
-        ("GET", "Microsoft.Network/privateDnsZones/*/A"),
-        versions::PRIVATE_DNS,
-        "Microsoft.Network/privateDnsZones/A/read",
-        address_records,
-    ),
-];
+pub const RECORDS: &[Endpoint] = &[endpoint(
+    ("GET", "Microsoft.Network/privateDnsZones/*/SOA/*"),
+    versions::PRIVATE_DNS,
+    "Microsoft.Network/privateDnsZones/SOA/read",
+    start_of_authority,
+)];
 
 fn admit_endpoint(world: &mut World, draft: &mut Draft) -> Answer<()> {
     prepare(world, draft, json!({ "manualPrivateLinkServiceConnections": [], "ipConfigurations": [] }))?;
@@ -93,6 +86,9 @@ fn admit_endpoint(world: &mut World, draft: &mut Draft) -> Answer<()> {
     let suffix = match text(&connection["properties"]["groupIds"][0]) {
         "vault" if target["type"] == vault::VAULTS.name => cloud::VAULT_SUFFIX.to_owned(),
         "blob" if target["type"] == storage::ACCOUNTS.name => format!("blob.{}", cloud::STORAGE_SUFFIX),
+        "registry" if target["type"] == types::REGISTRY && target["sku"]["name"] == "Premium" => {
+            cloud::REGISTRY_SUFFIX.to_owned()
+        }
         group => {
             refuse!(400, "IncorrectPrivateLinkServiceConnectionGroupId", "The group '{group}' is not the target's.")
         }
@@ -141,12 +137,16 @@ fn admit_zone_group(world: &mut World, draft: &mut Draft) -> Answer<()> {
         refuse!(400, "MoreThanOnePrivateDnsZoneGroupPerPrivateEndpointNotAllowed", "{endpoint} has a zone group.");
     }
     let endpoint = &world.store.body(endpoint)["properties"];
-    let is_vault = endpoint[CONNECTIONS][0]["properties"]["groupIds"][0] == "vault";
+    let start = match text(&endpoint[CONNECTIONS][0]["properties"]["groupIds"][0]) {
+        "vault" => "privatelink.vaultcore.",
+        "registry" => "privatelink.azurecr.",
+        _ => "privatelink.blob.",
+    };
     let record = &endpoint["customDnsConfigs"][0];
     let name = text(&record["fqdn"]).split('.').next().unwrap_or_default();
     for config in items_mut(&mut draft.body["properties"][CONFIGS]) {
         let zone = id::name(text(&config["properties"]["privateDnsZoneId"])).to_ascii_lowercase();
-        let fits = zone.starts_with(if is_vault { "privatelink.vaultcore." } else { "privatelink.blob." });
+        let fits = zone.starts_with(start);
         let records = fits.then(|| {
             json!({
                 "recordType": "A",
@@ -162,21 +162,19 @@ fn admit_zone_group(world: &mut World, draft: &mut Draft) -> Answer<()> {
     Ok(())
 }
 
-/// The address of the private endpoint to which a host resolves in a virtual network. A network or a VM with DNS
-/// servers of its own is taken to see every zone.
-pub fn resolve(world: &World, network: &str, has_own_dns: bool, host: &str) -> Option<Ipv4Addr> {
-    let has_own_dns =
-        has_own_dns || !items(&world.store.body(network)["properties"]["dhcpOptions"]["dnsServers"]).is_empty();
-    let is_linked = |zone: &str| {
-        has_own_dns
-            || world
-                .store
-                .list(ZONE_LINKS.name, zone)
-                .any(|link| is(&link.properties()["virtualNetwork"]["id"], network))
-    };
+/// Whether a VM sees the zone with this id. A network or a VM with DNS servers of its own is taken to see every zone.
+pub fn sees(world: &World, interface: &Interface, zone: &str) -> bool {
+    let network = id::parent(&interface.vm.subnet_id);
+    let own = [&interface.properties["dnsSettings"], &world.store.body(network)["properties"]["dhcpOptions"]];
+    own.iter().any(|settings| !items(&settings["dnsServers"]).is_empty())
+        || world.store.list(ZONE_LINKS.name, zone).any(|link| is(&link.properties()["virtualNetwork"]["id"], network))
+}
+
+/// The address of the private endpoint to which a host resolves for a VM.
+pub fn resolve(world: &World, interface: &Interface, host: &str) -> Option<Ipv4Addr> {
     let is_published = |config: &Value| {
         !items(&config["properties"]["recordSets"]).is_empty()
-            && is_linked(text(&config["properties"]["privateDnsZoneId"]))
+            && sees(world, interface, text(&config["properties"]["privateDnsZoneId"]))
     };
     let is_found = |endpoint: &&Entry| {
         endpoint.properties()["customDnsConfigs"][0]["fqdn"] == host
@@ -204,8 +202,8 @@ fn start_of_authority(world: &mut World, request: &Request) -> Answer {
     Reply::ok(&json!({ "id": format!("{zone}/SOA/@"), "name": "@", "properties": properties }))
 }
 
-fn address_records(world: &mut World, request: &Request) -> Answer {
-    let zone = view::require(world, &ZONES, &request.route.id)?.id();
+/// The A record sets that private endpoints keep in a zone.
+pub fn address_records(world: &World, zone: &str) -> Vec<Value> {
     let configs = world
         .store
         .users(zone)
@@ -214,9 +212,9 @@ fn address_records(world: &mut World, request: &Request) -> Answer {
     let records =
         configs.filter(|config| config["privateDnsZoneId"] == zone).flat_map(|config| items(&config["recordSets"]));
     let present = |record: &Value| {
-        let name = text(&record["recordSetName"]);
+        let (name, kind) = (text(&record["recordSetName"]), "Microsoft.Network/privateDnsZones/A");
         let properties = json!({ "ttl": 10, "aRecords": [{ "ipv4Address": record["ipAddresses"][0] }] });
-        json!({ "id": format!("{zone}/A/{name}"), "name": name, "properties": properties })
+        json!({ "id": format!("{zone}/A/{name}"), "name": name, "type": kind, "properties": properties })
     };
-    paging::values(world, request.call, records.map(present))
+    records.map(present).collect()
 }

@@ -20,7 +20,11 @@ pub struct Block {
 pub struct Blob {
     /// With the id that each was staged under, if any.
     pub blocks: Vec<(String, Block)>,
+    #[serde(default)]
+    pub is_append: bool,
     pub content_type: String,
+    #[serde(default)]
+    pub cache_control: Option<String>,
     pub metadata: BTreeMap<String, String>,
     pub etag: String,
     pub created: Millis,
@@ -28,6 +32,10 @@ pub struct Blob {
 }
 
 impl Blob {
+    pub fn type_name(&self) -> &'static str {
+        if self.is_append { "AppendBlob" } else { "BlockBlob" }
+    }
+
     pub fn size(&self) -> usize {
         self.blocks.iter().map(|(_, block)| block.size).sum()
     }

@@ -37,7 +37,7 @@ pub struct Fleet {
 /// What Azure knows of an instance beyond its resource. Its data are indexes into [`Fleet::texts`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Machine {
-    /// Without its custom data and identities, which [`Machine::describe`] adds.
+    /// Without its custom data, identities and disks, which [`Machine::describe`] adds.
     pub vm: Vm,
     pub power: Power,
     pub has_booted: bool,

@@ -13,8 +13,8 @@ use super::instance::{Fleet, Machine};
 use super::operation::{Failure, Operation};
 use super::store::Store;
 use crate::clock::{Millis, timestamp};
-use crate::json::text;
-use crate::seam::{Caller, Change, Command, Identity, Script, Vm, VmEvent, VmId, Write};
+use crate::json::{is, items, text};
+use crate::seam::{Caller, Change, Command, DataDisk, Identity, Script, Vm, VmEvent, VmId, Write};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct World {
@@ -26,6 +26,9 @@ pub struct World {
     #[serde(default)]
     pub client_certificates: BTreeSet<String>,
     pub signing_key: String,
+    /// The RSA key of tokens for applications, as PKCS #8 in base64.
+    #[serde(default)]
+    pub app_signing_key: Option<String>,
     pub store: Store,
     pub operations: BTreeMap<String, Operation>,
     pub agenda: BTreeMap<Millis, Vec<Step>>,
@@ -202,6 +205,21 @@ impl Machine {
                 client_id: text(&identity.properties()["clientId"]).into(),
                 principal_id: text(&identity.properties()["principalId"]).into(),
             });
-        Vm { identities: identities.collect(), custom_data: self.text(world, self.disk_data).into(), ..self.vm.clone() }
+        let storage = &world.store.body(&self.vm.id)["properties"]["storageProfile"];
+        let empty = items(&storage["dataDisks"]).iter().filter(|disk| is(&disk["createOption"], "Empty"));
+        let data_disks = empty.map(|disk| DataDisk {
+            name: text(&disk["name"]).into(),
+            lun: disk["lun"].as_u64().unwrap_or_default(),
+            size_gb: disk["diskSizeGB"].as_u64().unwrap_or_default(),
+            caching: text(&disk["caching"]).into(),
+            storage_type: text(&disk["managedDisk"]["storageAccountType"]).into(),
+        });
+        Vm {
+            identities: identities.collect(),
+            custom_data: self.text(world, self.disk_data).into(),
+            data_disks: data_disks.collect(),
+            nvme: is(&storage["diskControllerType"], "NVMe"),
+            ..self.vm.clone()
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A storage account's own host, for block blobs.
+//! A storage account's own host, for block blobs and append blobs.
 
 use std::collections::BTreeMap;
 
@@ -6,21 +6,16 @@ use http::Method;
 use quick_xml::escape::escape;
 use serde::Deserialize;
 
-use super::{ACCOUNTS, CONTAINERS, listing};
-use crate::access::rbac::{self, Plane};
-use crate::access::{firewall, tokens};
+use super::admission::{Access, admit};
+use super::{ACCOUNTS, appending, lifecycle, listing, website};
 use crate::clock::http_date;
-use crate::cloud;
-use crate::seam::Caller;
 use crate::state::contents::{Blob, Block};
 use crate::state::world::World;
 use crate::wire::{Answer, Call, Reply, not_modelled};
 
-/// The first version that takes tokens.
-const OLDEST_VERSION: &str = "2017-11-09";
 const METADATA: &str = "x-ms-meta-";
 
-fn error(status: u16, code: &str, message: impl ToString) -> Reply {
+pub fn error(status: u16, code: &str, message: impl ToString) -> Reply {
     let message = escape(message.to_string());
     let xml = format!(
         "<?xml version=\"1.0\" encoding=\"utf-8\"?><Error><Code>{code}</Code><Message>{message}</Message></Error>"
@@ -28,20 +23,54 @@ fn error(status: u16, code: &str, message: impl ToString) -> Reply {
     Reply::bytes(status, "application/xml", xml).with("x-ms-error-code", code)
 }
 
-fn broken(cause: std::io::Error) -> Reply {
+pub fn broken(cause: std::io::Error) -> Reply {
     error(500, "InternalError", format!("The sandbox cannot use its blob directory: {cause}"))
 }
 
+pub fn wrong_type() -> Reply {
+    error(409, "InvalidBlobType", "The blob type is invalid for this operation.")
+}
+
 pub fn serve(world: &mut World, call: &Call, account: &str) -> Answer {
+    lifecycle::run(world);
+    let account = world.store.named(ACCOUNTS.name, account).ok_or_else(|| not_modelled(call))?;
+    let (service, comp) = (format!("{}/blobServices/default", account.id()), call.parameter("comp"));
+    if call.path == "/" && call.parameter("restype") == Some("service") && comp == Some("properties") {
+        admit(world, call, &service, if call.is_write() { Access::WriteService } else { Access::ReadService })?;
+        return website::service_properties(world, call, &service);
+    }
     let (container, name) = call.path[1..].split_once('/').unwrap_or((&call.path[1..], ""));
-    let container = admit(world, call, account, container)?;
-    let is_listing = call.parameter("restype") == Some("container");
-    match (call.method.as_str(), call.parameter("comp"), name.is_empty()) {
-        ("GET", Some("list"), true) if is_listing && call.parameter("delimiter").is_none() => {
+    let container = format!("{service}/containers/{container}").to_ascii_lowercase();
+    let access = match (call.method.as_str(), comp) {
+        ("PUT", Some("appendblock")) => Access::Add,
+        ("PUT", None) if find(world, &container, name).is_err() => Access::Add,
+        ("PUT", _) => Access::Write,
+        ("DELETE", _) => Access::Delete,
+        (_, Some("list")) => Access::List,
+        _ if name.is_empty() => Access::ReadContainer,
+        _ => Access::Read,
+    };
+    admit(world, call, &container, access)?;
+    if world.store.get(&container).is_none() {
+        return Err(error(404, "ContainerNotFound", "The specified container does not exist."));
+    }
+    let is_container = call.parameter("restype") == Some("container");
+    match (call.method.as_str(), comp, name.is_empty()) {
+        _ if call.header("x-ms-copy-source").is_some() => Err(not_modelled(call)),
+        ("GET", Some("list"), true) if is_container && call.parameter("delimiter").is_none() => {
             let page_size = world.faults.page_size(call);
             Ok(listing::list(call, world.contents.container(&container), page_size))
         }
+        ("GET" | "HEAD", None, true) if is_container => Ok(Reply::empty(200)),
         ("GET" | "HEAD", None, false) => get(world, call, &container, name),
+        ("GET" | "HEAD", Some("metadata"), false) => {
+            find(world, &container, name).map(|blob| with_metadata(stamp(Reply::empty(200), blob), blob))
+        }
+        ("PUT", Some("appendblock"), false) => appending::append(world, call, &container, name),
+        ("PUT", Some("block"), false) if find(world, &container, name).is_ok_and(|blob| blob.is_append) => {
+            Err(wrong_type())
+        }
+        ("PUT", Some("metadata" | "properties"), false) => amend(world, call, &container, name),
         ("PUT", Some("block"), false) => {
             let id = call.parameter("blockid").ok_or_else(|| error(400, "MissingRequiredQueryParameter", "blockid"))?;
             let block = world.contents.write(&call.bytes).map_err(broken)?;
@@ -52,9 +81,9 @@ pub fn serve(world: &mut World, call: &Call, account: &str) -> Answer {
             staged.insert(id.into(), block);
             Ok(Reply::empty(201))
         }
-        ("PUT", None | Some("blocklist" | "metadata"), false) => put(world, call, &container, name),
+        ("PUT", None | Some("blocklist"), false) => put(world, call, &container, name),
         ("DELETE", None, false) => {
-            find(world, &container, name)?;
+            check_conditions(call, Some(find(world, &container, name)?))?;
             world.contents.commit(&container, name, None);
             Ok(Reply::empty(202))
         }
@@ -62,60 +91,18 @@ pub fn serve(world: &mut World, call: &Call, account: &str) -> Answer {
     }
 }
 
-/// Checks the firewall, the token and the role, and returns the container's id.
-fn admit(world: &mut World, call: &Call, account: &str, container: &str) -> Answer<String> {
-    let account = world.store.named(ACCOUNTS.name, account).ok_or_else(|| not_modelled(call))?;
-    let id = format!("{}/blobServices/default/containers/{container}", account.id());
-    if !firewall::admits(account.properties(), &call.origin)
-        || call.caller == Caller::Client && world.faults.deny_storage
-    {
-        return Err(error(403, "AuthorizationFailure", "This request is not authorized to perform this operation."));
-    }
-    let principal = tokens::bearer(world, call, &[cloud::STORAGE_AUDIENCE, &format!("https://{}", call.host)])
-        .map_err(|rejection| {
-            let code = if matches!(rejection, tokens::Rejection::Missing) {
-                "NoAuthenticationInformation"
-            } else {
-                "InvalidAuthenticationInfo"
-            };
-            let challenge = format!(
-                "Bearer authorization_uri={}/oauth2/authorize resource_id={}",
-                tokens::authority(),
-                cloud::STORAGE_AUDIENCE
-            );
-            error(401, code, rejection).with("www-authenticate", challenge)
-        })?;
-    if call.header("x-ms-version").is_none_or(|version| version < OLDEST_VERSION) {
-        return Err(error(
-            403,
-            "AuthenticationFailed",
-            "Authentication scheme Bearer is not supported in this version.",
-        ));
-    }
-    let verb = match call.method {
-        Method::PUT => "write",
-        Method::DELETE => "delete",
-        _ => "read",
-    };
-    if !rbac::allows(world, &principal, Plane::Data, &format!("{}/blobs/{verb}", CONTAINERS.name), &id) {
-        let message = "This request is not authorized to perform this operation using this permission.";
-        return Err(error(403, "AuthorizationPermissionMismatch", message));
-    }
-    world.store.get(&id).ok_or_else(|| error(404, "ContainerNotFound", "The specified container does not exist."))?;
-    Ok(id.to_ascii_lowercase())
-}
-
-fn find<'a>(world: &'a World, container: &str, name: &str) -> Answer<&'a Blob> {
+pub fn find<'a>(world: &'a World, container: &str, name: &str) -> Answer<&'a Blob> {
     let blob = world.contents.containers.get(container).and_then(|container| container.blobs.get(name));
     blob.ok_or_else(|| error(404, "BlobNotFound", "The specified blob does not exist."))
 }
 
-fn stamp(reply: Reply, blob: &Blob) -> Reply {
+pub fn stamp(reply: Reply, blob: &Blob) -> Reply {
     reply.with("etag", format!("\"{}\"", blob.etag)).with("last-modified", http_date(blob.modified))
 }
 
-fn get(world: &World, call: &Call, container: &str, name: &str) -> Answer {
+pub fn get(world: &World, call: &Call, container: &str, name: &str) -> Answer {
     let blob = find(world, container, name)?;
+    check_conditions(call, Some(blob))?;
     let size = blob.size();
     let read = |status, range| {
         Ok::<_, Reply>(Reply::bytes(status, &blob.content_type, world.contents.read(blob, range).map_err(broken)?))
@@ -135,42 +122,76 @@ fn get(world: &World, call: &Call, container: &str, name: &str) -> Answer {
             return Err(error(416, "InvalidRange", "The range is invalid for the current size of the resource."));
         }
     };
-    let reply =
-        stamp(reply, blob).with("x-ms-blob-type", "BlockBlob").with("x-ms-creation-time", http_date(blob.created));
-    Ok(blob.metadata.iter().fold(reply, |reply, (name, value)| reply.with(&format!("{METADATA}{name}"), value)))
+    let mut reply =
+        stamp(reply, blob).with("x-ms-blob-type", blob.type_name()).with("x-ms-creation-time", http_date(blob.created));
+    reply.headers.extend(blob.cache_control.clone().map(|value| ("cache-control".into(), value)));
+    if blob.is_append {
+        reply = reply.with("x-ms-blob-committed-block-count", blob.blocks.len());
+    }
+    Ok(with_metadata(reply, blob))
 }
 
-/// Put Blob, Put Block List and Set Blob Metadata.
-fn put(world: &mut World, call: &Call, container: &str, name: &str) -> Answer {
-    let (old, metadata) = (find(world, container, name), metadata(call)?);
-    if call.header("if-none-match") == Some("*") && old.is_ok() {
-        return Err(error(409, "BlobAlreadyExists", "The specified blob already exists."));
+fn with_metadata(reply: Reply, blob: &Blob) -> Reply {
+    blob.metadata.iter().fold(reply, |reply, (name, value)| reply.with(&format!("{METADATA}{name}"), value))
+}
+
+/// Checks `If-Match`, and for a write also `If-None-Match: *`.
+pub fn check_conditions(call: &Call, old: Option<&Blob>) -> Answer<()> {
+    let matches = |etag: &str| old.is_some_and(|old| [old.etag.as_str(), "*"].contains(&etag.trim_matches('"')));
+    if call.is_write() && call.header("if-none-match") == Some("*") && old.is_some() {
+        Err(error(409, "BlobAlreadyExists", "The specified blob already exists."))
+    } else if call.header("if-match").is_some_and(|etag| !matches(etag)) {
+        Err(error(412, "ConditionNotMet", "The condition specified using HTTP conditional header(s) is not met."))
+    } else {
+        Ok(())
     }
-    if call
-        .header("if-match")
-        .is_some_and(|etag| !old.as_ref().is_ok_and(|old| [old.etag.as_str(), "*"].contains(&etag.trim_matches('"'))))
-    {
-        return Err(error(
-            412,
-            "ConditionNotMet",
-            "The condition specified using HTTP conditional header(s) is not met.",
-        ));
-    }
-    let created = old.as_ref().map_or(world.now, |old| old.created);
-    let content_type = call.header("x-ms-blob-content-type").unwrap_or("application/octet-stream").to_owned();
-    let (status, content_type, blocks) = match call.parameter("comp") {
-        Some("metadata") => old.map(|old| (200, old.content_type.clone(), old.blocks.clone()))?,
-        Some(_) => (201, content_type, listed_blocks(world, call, container, name)?),
-        None if call.header("x-ms-blob-type") == Some("BlockBlob") => {
-            (201, content_type, vec![(String::new(), world.contents.write(&call.bytes).map_err(broken)?)])
-        }
-        None => return Err(error(400, "MissingRequiredHeader", "x-ms-blob-type must be BlockBlob.")),
+}
+
+pub fn new_etag(world: &mut World) -> String {
+    format!("0x{:015X}", world.rng().u64(..) >> 4)
+}
+
+/// The content type and cache control that a write sets. Only Put Blob also takes them from the standard headers.
+fn properties(call: &Call) -> (String, Option<String>) {
+    let header = |name: &str| {
+        let standard = call.header(name).filter(|_| call.parameter("comp").is_none());
+        call.header(&format!("x-ms-blob-{name}")).or(standard).map(String::from)
     };
-    let etag = format!("0x{:015X}", world.rng().u64(..) >> 4);
-    let blob = Blob { blocks, content_type, metadata, etag, created, modified: world.now };
-    let reply = stamp(Reply::empty(status), &blob);
+    (header("content-type").unwrap_or_else(|| "application/octet-stream".into()), header("cache-control"))
+}
+
+/// Put Blob and Put Block List.
+fn put(world: &mut World, call: &Call, container: &str, name: &str) -> Answer {
+    let (old, metadata) = (find(world, container, name).ok(), metadata(call)?);
+    check_conditions(call, old)?;
+    let (is_list, kind) = (call.parameter("comp").is_some(), call.header("x-ms-blob-type"));
+    let (created, is_append) = (old.map_or(world.now, |old| old.created), !is_list && kind == Some("AppendBlob"));
+    let blocks = match kind {
+        _ if old.is_some_and(|old| old.is_append != is_append) => return Err(wrong_type()),
+        _ if is_list => listed_blocks(world, call, container, name)?,
+        Some("BlockBlob") => vec![(String::new(), world.contents.write(&call.bytes).map_err(broken)?)],
+        Some("AppendBlob") if call.bytes.is_empty() => Vec::new(),
+        Some("AppendBlob") => return Err(error(400, "InvalidHeaderValue", "A new append blob must be empty.")),
+        _ => return Err(error(400, "MissingRequiredHeader", "x-ms-blob-type must be BlockBlob or AppendBlob.")),
+    };
+    let ((content_type, cache_control), etag) = (properties(call), new_etag(world));
+    let blob = Blob { blocks, is_append, content_type, cache_control, metadata, etag, created, modified: world.now };
+    let reply = stamp(Reply::empty(201), &blob);
     world.contents.commit(container, name, Some(blob));
     Ok(reply)
+}
+
+/// Set Blob Metadata and Set Blob Properties. Each replaces all of its kind.
+fn amend(world: &mut World, call: &Call, container: &str, name: &str) -> Answer {
+    check_conditions(call, Some(find(world, container, name)?))?;
+    let (metadata, etag, now) = (metadata(call)?, new_etag(world), world.now);
+    let blob = world.contents.container(container).blobs.entry(name.into()).or_default();
+    match call.parameter("comp") {
+        Some("metadata") => blob.metadata = metadata,
+        _ => (blob.content_type, blob.cache_control) = properties(call),
+    }
+    (blob.etag, blob.modified) = (etag, now);
+    Ok(stamp(Reply::empty(200), blob))
 }
 
 fn metadata(call: &Call) -> Answer<BTreeMap<String, String>> {

@@ -34,7 +34,7 @@ fn element(name: &str, blob: &Blob, with_metadata: bool) -> String {
         ("Etag", blob.etag.clone()),
         ("Content-Length", blob.size().to_string()),
         ("Content-Type", blob.content_type.clone()),
-        ("BlobType", "BlockBlob".into()),
+        ("BlobType", blob.type_name().into()),
     ];
     let metadata =
         if with_metadata { format!("<Metadata>{}</Metadata>", fields(&blob.metadata)) } else { String::new() };

@@ -1,11 +1,15 @@
 //! Storage accounts, with their services and containers.
 
+mod admission;
+mod appending;
 pub mod blobs;
+pub mod lifecycle;
 mod listing;
+pub mod website;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::arm::kind::{Draft, Endpoint, Kind, endpoint};
 use crate::arm::versions::STORAGE;
@@ -35,28 +39,27 @@ pub static ACCOUNTS: Kind = Kind {
             world.store.put(Entry { body, ..Entry::default() });
         }
     },
+    present: |_, entry, body, _| {
+        let host = cloud::website_host(crate::id::name(entry.id()));
+        body["properties"]["primaryEndpoints"]["web"] = format!("https://{host}/").into();
+    },
     ..Kind::PLAIN
 };
 
 const SERVICE: Kind = Kind { versions: STORAGE, merges: true, created: 200, ..Kind::CHILD };
-pub static BLOB_SERVICES: Kind = Kind { name: "Microsoft.Storage/storageAccounts/blobServices", ..SERVICE };
+pub static BLOB_SERVICES: Kind = Kind {
+    name: "Microsoft.Storage/storageAccounts/blobServices",
+    since: &[(website::PROPERTY, "2025-08-01")],
+    stored: |world, draft| website::provide_container(world, &draft.id),
+    ..SERVICE
+};
 pub static FILE_SERVICES: Kind = Kind { name: "Microsoft.Storage/storageAccounts/fileServices", ..SERVICE };
 
 pub static CONTAINERS: Kind = Kind {
     name: "Microsoft.Storage/storageAccounts/blobServices/containers",
     versions: STORAGE,
     missing: "ContainerNotFound",
-    admit: |_, draft| {
-        let name = draft.name();
-        if !(3..=63).contains(&name.len()) || !name.split('-').all(is_lower_case_word) {
-            refuse!(400, "InvalidResourceName", "The container name '{name}' must be 3 to 63 of a-z, 0-9 and '-'.");
-        }
-        fill(
-            draft.properties(),
-            json!({ "publicAccess": "None", "leaseState": "Available", "leaseStatus": "Unlocked" }),
-        );
-        Ok(())
-    },
+    admit: admit_container,
     removing: |world, id| world.contents.remove_container(id),
     ..Kind::CHILD
 };
@@ -78,6 +81,27 @@ pub const ENDPOINTS: &[Endpoint] = &[endpoint(
         Reply::ok(&json!({ "keys": [key("key1"), key("key2")] }))
     },
 )];
+
+const NOT_PUBLIC: &str = "Public access is not permitted on this storage account.";
+
+fn new_container() -> Value {
+    json!({ "publicAccess": "None", "leaseState": "Available", "leaseStatus": "Unlocked" })
+}
+
+fn admit_container(world: &mut World, draft: &mut Draft) -> Answer<()> {
+    fill(draft.properties(), new_container());
+    let (name, level) = (draft.name(), text(&draft.body["properties"]["publicAccess"]));
+    let account = &world.store.body(crate::id::top(&draft.id))["properties"];
+    let is_plain = (3..=63).contains(&name.len()) && name.split('-').all(is_lower_case_word);
+    if !is_plain && name != website::CONTAINER {
+        refuse!(400, "InvalidResourceName", "The container name '{name}' must be 3 to 63 of a-z, 0-9 and '-'.");
+    } else if !["None", "Blob", "Container"].contains(&level) {
+        refuse!(400, "InvalidRequestPropertyValue", "The value '{level}' is not allowed for property publicAccess.");
+    } else if level != "None" && account["allowBlobPublicAccess"] != true {
+        refuse!(409, "PublicAccessNotPermitted", "{NOT_PUBLIC}");
+    }
+    Ok(())
+}
 
 fn is_lower_case_word(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
@@ -101,7 +125,7 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
     } else if !draft.is_new() && is_zonal(sku) != is_zonal(text(&draft.old["sku"]["name"])) {
         refuse!(400, "StorageAccountTypeConversionNotAllowed", "The account {name} cannot be changed to {sku}.");
     }
-    let endpoints = ["blob", "dfs", "file", "queue", "table", "web"]
+    let endpoints = ["blob", "dfs", "file", "queue", "table"]
         .map(|service| (service, format!("https://{name}.{service}.{}/", cloud::STORAGE_SUFFIX)));
     let open = json!({ "bypass": "AzureServices", "defaultAction": "Allow", "ipRules": [], "virtualNetworkRules": [] });
     let encrypted = json!({ "enabled": true, "keyType": "Account" });
@@ -120,7 +144,7 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
         },
     });
     fill(&mut draft.body, defaults);
-    draft.keep("primaryEndpoints", serde_json::Value::from_iter(endpoints));
+    draft.keep("primaryEndpoints", Value::from_iter(endpoints));
     draft.keep("creationTime", world.timestamp());
     Ok(())
 }

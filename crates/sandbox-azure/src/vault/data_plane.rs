@@ -23,6 +23,50 @@ fn forbidden(reason: &str, message: &str) -> Reply {
 
 pub fn serve(world: &mut World, call: &Call, name: &str) -> Answer {
     let vault = world.store.named(VAULTS.name, name).ok_or_else(|| not_modelled(call))?.body.clone();
+    let principal = if call.is_operators() { None } else { Some(admit(world, call, &vault)?) };
+    let path: Vec<_> = call.path[1..].split('/').collect();
+    // The data action, and the permission of an access policy.
+    let (action, permission) = match (call.method.as_str(), &path[..]) {
+        ("GET", ["certificates", "contacts"]) => refuse!(404, "ContactsNotFound", "Contacts not found"),
+        ("GET", ["secrets"] | ["secrets", _, "versions"]) => ("readMetadata/action", "list"),
+        ("GET", ["secrets", _] | ["secrets", _, _]) => ("getSecret/action", "get"),
+        ("PUT", ["secrets", _]) => ("setSecret/action", "set"),
+        ("PATCH", ["secrets", _] | ["secrets", _, _]) => ("update/action", "set"),
+        ("DELETE", ["secrets", _]) => ("delete", "delete"),
+        ("GET", ["deletedsecrets", _]) => ("readMetadata/action", "get"),
+        ("DELETE", ["deletedsecrets", _]) => ("purge/action", "purge"),
+        ("POST", ["deletedsecrets", _, "recover"]) => ("recover/action", "recover"),
+        _ => return Err(not_modelled(call)),
+    };
+    let vault_id = text(&vault["id"]);
+    let id = path.get(1).map_or_else(|| vault_id.to_owned(), |name| format!("{vault_id}/secrets/{name}"));
+    if let Some(principal) = &principal {
+        authorize(world, &vault["properties"], principal, (action, permission), &id)?;
+    }
+    if call.is_write() && call.caller == Caller::Client && world.is_in_flight(&id) {
+        refuse!(409, "Conflict", "Another write to the secret {} is under way.", path[1]);
+    }
+    match (path[0], permission) {
+        ("deletedsecrets", _) => serve_deleted(world, &id, permission),
+        (_, "list") => list(world, &id, path.len() > 1),
+        (_, "get") => get(world, &id, path.get(2).copied()),
+        (_, "set") if call.method == "PATCH" => {
+            let index = position(world, &id, path.get(2).copied())?;
+            secrets::update(world, &id, index, &call.body);
+            Reply::ok(&without_value(&versions(world, &id)[index]))
+        }
+        (_, "set") => {
+            let secret = secrets::with_version(world, &id, &call.body)?;
+            let reply = Reply::ok(items(&secret.hidden["versions"]).last().unwrap_or(&Value::Null));
+            world.store.put(secret);
+            reply
+        }
+        _ => delete(world, &id),
+    }
+}
+
+/// Checks the token, the firewall and the version, and returns the caller's object id.
+fn admit(world: &World, call: &Call, vault: &Value) -> Answer<String> {
     let principal = tokens::bearer(world, call, &[cloud::VAULT_AUDIENCE]).map_err(|rejection| {
         let challenge =
             format!(r#"Bearer authorization="{}", resource="{}""#, tokens::authority(), cloud::VAULT_AUDIENCE);
@@ -42,36 +86,7 @@ pub fn serve(world: &mut World, call: &Call, name: &str) -> Answer {
     if !VERSIONS.contains(&version) {
         refuse!(400, "BadParameter", "The specified version ({version}) is not recognized. Use one of {VERSIONS:?}.");
     }
-    let path: Vec<_> = call.path[1..].split('/').collect();
-    // The data action, and the permission of an access policy.
-    let (action, permission) = match (call.method.as_str(), &path[..]) {
-        ("GET", ["certificates", "contacts"]) => refuse!(404, "ContactsNotFound", "Contacts not found"),
-        ("GET", ["secrets"] | ["secrets", _, "versions"]) => ("readMetadata/action", "list"),
-        ("GET", ["secrets", _] | ["secrets", _, _]) => ("getSecret/action", "get"),
-        ("PUT", ["secrets", _]) => ("setSecret/action", "set"),
-        ("DELETE", ["secrets", _]) => ("delete", "delete"),
-        ("GET", ["deletedsecrets", _]) => ("readMetadata/action", "get"),
-        ("DELETE", ["deletedsecrets", _]) => ("purge/action", "purge"),
-        ("POST", ["deletedsecrets", _, "recover"]) => ("recover/action", "recover"),
-        _ => return Err(not_modelled(call)),
-    };
-    let vault_id = text(&vault["id"]);
-    let id = path.get(1).map_or_else(|| vault_id.to_owned(), |name| format!("{vault_id}/secrets/{name}"));
-    authorize(world, &vault["properties"], &principal, (action, permission), &id)?;
-    if call.is_write() && call.caller == Caller::Client && world.is_in_flight(&id) {
-        refuse!(409, "Conflict", "Another write to the secret {} is under way.", path[1]);
-    }
-    match (path[0], permission) {
-        ("deletedsecrets", _) => serve_deleted(world, &id, permission),
-        (_, "list") => list(world, &id, path.len() > 1),
-        (_, "get") => get(world, &id, path.get(2).copied()),
-        (_, "set") => {
-            let secret = secrets::with_version(world, &id, &call.body)?;
-            world.store.put(secret);
-            get(world, &id, None)
-        }
-        _ => delete(world, &id),
-    }
+    Ok(principal)
 }
 
 fn authorize(
@@ -112,10 +127,20 @@ fn newest(secret: &Entry) -> Value {
     items(&secret.hidden["versions"]).last().map(without_value).unwrap_or_default()
 }
 
+fn versions<'a>(world: &'a World, id: &str) -> &'a [Value] {
+    world.store.get(id).map_or(&[], |secret| items(&secret.hidden["versions"]))
+}
+
+/// The index of the version with this number, or of the newest.
+fn position(world: &World, id: &str, number: Option<&str>) -> Answer<usize> {
+    let fits =
+        |version: &Value| number.is_none_or(|number| id::name(text(&version["id"])).eq_ignore_ascii_case(number));
+    versions(world, id).iter().rposition(fits).ok_or_else(|| missing(id))
+}
+
+/// A version that has expired, or is not valid yet, is returned all the same.
 fn get(world: &World, id: &str, number: Option<&str>) -> Answer {
-    let mut versions = world.store.get(id).into_iter().flat_map(|secret| items(&secret.hidden["versions"]));
-    let version = versions.rfind(|version| number.is_none_or(|number| id::name(text(&version["id"])) == number));
-    match version.ok_or_else(|| missing(id))? {
+    match &versions(world, id)[position(world, id, number)?] {
         version if version["attributes"]["enabled"] == false => {
             Err(forbidden("SecretDisabled", "Operation get is not allowed on a disabled secret."))
         }
@@ -124,8 +149,7 @@ fn get(world: &World, id: &str, number: Option<&str>) -> Answer {
 }
 
 fn list(world: &World, id: &str, of_versions: bool) -> Answer {
-    let versions =
-        world.store.get(id).into_iter().flat_map(|secret| items(&secret.hidden["versions"])).map(without_value);
+    let versions = versions(world, id).iter().map(without_value);
     let secrets = world.store.list(SECRETS.name, id).map(|secret| {
         let mut item = newest(secret);
         item["id"] = secret.properties()["secretUri"].clone();

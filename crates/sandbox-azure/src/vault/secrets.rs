@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::arm::kind::{Draft, Kind};
-use crate::arm::versions;
-use crate::json::{at, fill, items, items_mut, text};
+use crate::arm::kind::{Draft, Endpoint, Kind, endpoint};
+use crate::arm::{versions, view};
+use crate::json::{at, fill, items, items_mut, merge, text};
+use crate::route::Request;
 use crate::state::store::Entry;
 use crate::state::world::World;
-use crate::wire::{Answer, refuse};
+use crate::wire::{Answer, Reply, refuse};
 use crate::{id, types};
 
 pub static SECRETS: Kind = Kind {
@@ -19,19 +20,66 @@ pub static SECRETS: Kind = Kind {
     ..Kind::CHILD
 };
 
+pub const ENDPOINTS: &[Endpoint] = &[endpoint(
+    ("PATCH", "Microsoft.KeyVault/vaults/*/secrets/*"),
+    versions::VAULT,
+    "Microsoft.KeyVault/vaults/secrets/write",
+    patch,
+)];
+
 const MAX_BYTES: usize = 25_600;
+/// Those that can be written.
+const ATTRIBUTES: [&str; 3] = ["enabled", "nbf", "exp"];
 
 /// Through ARM, a write that changes nothing makes no version.
 fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
     let mut sent = draft.body["properties"].clone();
     sent["tags"] = draft.body["tags"].clone();
     let newest = items(&draft.hidden["versions"]).last();
-    let is_same =
-        newest.is_some_and(|newest| ["value", "contentType", "tags"].iter().all(|key| newest[key] == sent[key]));
+    fill(at(&mut sent, "attributes"), json!({ "enabled": true }));
+    let is_same = newest.is_some_and(|newest| {
+        ["value", "contentType", "tags"].iter().all(|key| newest[key] == sent[key])
+            && ATTRIBUTES.iter().all(|key| newest["attributes"][key] == sent["attributes"][key])
+    });
     let old = Entry { body: draft.old.clone(), hidden: draft.hidden.clone(), ..Entry::default() };
     let entry = if is_same { old } else { with_version(world, &draft.id, &sent)? };
     (draft.body, draft.hidden) = (entry.body, entry.hidden);
     Ok(())
+}
+
+/// A value makes a new version. All else changes the newest.
+fn patch(world: &mut World, request: &Request) -> Answer {
+    let secret = view::require(world, &SECRETS, &request.route.id)?;
+    let (id, mut sent) = (secret.id().to_owned(), request.call.body["properties"].clone());
+    *at(&mut sent, "tags") = request.call.body["tags"].clone();
+    if sent["value"].is_null() {
+        update(world, &id, items(&secret.hidden["versions"]).len().saturating_sub(1), &sent);
+    } else {
+        let secret = with_version(world, &id, &sent)?;
+        world.store.put(secret);
+    }
+    Reply::ok(world.store.body(&id))
+}
+
+/// Changes the attributes, content type and tags of the version at this index, as far as they are sent.
+pub fn update(world: &mut World, id: &str, index: usize, sent: &Value) {
+    let now = world.now / 1000;
+    let Some(Entry { body, hidden, .. }) = world.store.get_mut(id) else { return };
+    let versions = items_mut(&mut hidden["versions"]);
+    let is_newest = index + 1 == versions.len();
+    let Some(version) = versions.get_mut(index) else { return };
+    let mut attributes = Value::from_iter(ATTRIBUTES.map(|key| (key, sent["attributes"][key].clone())));
+    attributes["updated"] = now.into();
+    let changes = json!({ "attributes": attributes, "contentType": sent["contentType"] });
+    merge(version, &changes);
+    if sent["tags"].is_object() {
+        version["tags"] = sent["tags"].clone();
+    }
+    if is_newest {
+        merge(&mut body["properties"], &changes);
+        body["tags"] = version["tags"].clone();
+        crate::json::drop_nulls(body);
+    }
 }
 
 /// The secret with this id, after a new version is added from a data-plane request's body.

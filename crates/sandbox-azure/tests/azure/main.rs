@@ -2,6 +2,7 @@
 
 mod access;
 mod arm;
+mod blobs;
 mod catalogues;
 mod commands;
 mod compute;
@@ -9,9 +10,12 @@ mod concurrency;
 mod conformance;
 mod extensions;
 mod faults;
+mod federation;
 mod login;
 mod models;
 mod network;
 mod passing;
+mod records;
+mod registries;
 mod stores;
 mod support;

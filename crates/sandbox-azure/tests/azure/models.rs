@@ -3,7 +3,7 @@
 use sandbox_azure::json::merge;
 use serde_json::{Value, json};
 
-use crate::support::{Client, INTERFACE, id, scale_set};
+use crate::support::{Client, INTERFACE, id, located, scale_set};
 
 fn set() -> String {
     id("Compute/virtualMachineScaleSets/a")
@@ -31,6 +31,10 @@ fn disks(count: u32, kind: &str) -> Value {
     storage(json!({ "dataDisks": Vec::from_iter((0..count).map(disk)) }))
 }
 
+fn disk(changes: Value) -> Value {
+    storage(json!({ "dataDisks": [with(json!({ "lun": 0, "createOption": "Empty", "diskSizeGB": 32 }), &changes)] }))
+}
+
 fn spot(price: f64) -> Value {
     profile(json!({ "priority": "Spot", "billingProfile": { "maxPrice": price } }))
 }
@@ -55,6 +59,12 @@ async fn a_size_must_suit_the_image_the_disks_and_the_priority() {
         (disks(8, "Premium_LRS"), ""),
         (disks(9, "Premium_LRS"), "OperationNotAllowed"),
         (with(size("DS2_v2"), &disks(8, "Premium_LRS")), ""),
+        (disk(json!({ "diskSizeGB": 32768 })), "InvalidParameter"),
+        (disk(json!({ "diskSizeGB": 4096 })), ""),
+        (disk(json!({ "diskSizeGB": 4096, "caching": "ReadOnly" })), "InvalidParameter"),
+        (disk(json!({ "createOption": "Attach" })), "InvalidParameter"),
+        (disks(1, "PremiumV2_LRS"), "InvalidParameter"),
+        (with(disks(1, "PremiumV2_LRS"), &json!({ "zones": ["1"] })), ""),
         (trusted(), ""),
         (with(trusted(), &image("server-gen1")), "BadRequest"),
         (with(size("D4ps_v5"), &image("server-arm64")), ""),
@@ -99,6 +109,13 @@ async fn some_changes_are_never_allowed_and_some_only_without_allocated_vms() {
     let image = |reference: Value| storage(json!({ "imageReference": reference }));
     let (none, jammy) = (json!({}), json!({ "offer": "0001-com-ubuntu-server-jammy", "sku": "22_04-lts-gen2" }));
     let keys = id("Compute/diskEncryptionSets/keys");
+    let second = |network: &str| id(&format!("Network/virtualNetworks/{network}/subnets/second"));
+    let subnet = |network: &str| {
+        let mut set = scale_set(1);
+        set.pointer_mut(INTERFACE).unwrap()["ipConfigurations"][0]["properties"]["subnet"]["id"] =
+            second(network).into();
+        set
+    };
     for (before, change, codes) in [
         (&none, size("D8s_v5"), ["", ""]),
         (&none, image(jammy), ["", ""]),
@@ -109,6 +126,10 @@ async fn some_changes_are_never_allowed_and_some_only_without_allocated_vms() {
         (&none, spot(-1.0), FIXED),
         (&none, json!({ "properties": { "singlePlacementGroup": true } }), FIXED),
         (&none, storage(json!({ "osDisk": { "managedDisk": { "diskEncryptionSet": { "id": keys } } } })), FIXED),
+        (&none, storage(json!({ "osDisk": { "managedDisk": { "storageAccountType": "Standard_LRS" } } })), FIXED),
+        (&none, storage(json!({ "osDisk": { "diffDiskSettings": { "option": "Local" } } })), FIXED),
+        (&none, subnet("sandbox"), IF_DEALLOCATED),
+        (&none, subnet("other"), FIXED),
         (&disks(1, "Premium_LRS"), disks(1, "Standard_LRS"), FIXED),
         (
             &none,
@@ -123,6 +144,11 @@ async fn some_changes_are_never_allowed_and_some_only_without_allocated_vms() {
     ] {
         let client = Client::new(None);
         client.given("PUT", &keys, json!({ "location": "usgovvirginia" })).await;
+        let space = json!({ "addressSpace": { "addressPrefixes": ["10.0.0.0/16"] } });
+        client.given("PUT", &id("Network/virtualNetworks/other"), located(space)).await;
+        for network in ["sandbox", "other"] {
+            client.given("PUT", &second(network), json!({ "properties": { "addressPrefix": "10.0.16.0/24" } })).await;
+        }
         assert_eq!(create(&client, before).await, "");
         for code in codes {
             assert_eq!(client.arm("PATCH", &set(), change.clone()).await.outcome().1, code, "{change}");
@@ -170,4 +196,26 @@ async fn encryption_at_host_is_refused_until_its_feature_is_registered() {
         (json!("NotRegistered"), "InvalidParameter")
     );
     assert_eq!((call("POST", "/register").await, &*create(&client, &encrypted).await), (json!("Registered"), ""));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_data_disk_follows_the_model_on_an_upgrade_and_is_blank_only_after_a_full_reimage() {
+    let client = Client::new(None);
+    assert_eq!(create(&client, &json!({})).await, "");
+    let act = async |verb: &str| {
+        let instances = json!({ "instanceIds": [client.vms()[0].instance_id.to_string()] });
+        client.given("POST", &format!("{}/{verb}", set()), instances).await;
+        client.vms().remove(0).data_disks
+    };
+    let resize = async |size: u32| client.arm("PATCH", &set(), disk(json!({ "diskSizeGB": size }))).await.status;
+    assert_eq!((resize(32).await, client.vms()[0].data_disks.len()), (200, 0));
+    let first = act("manualUpgrade").await.remove(0);
+    assert_eq!((first.lun, first.size_gb, &*first.caching, &*first.storage_type), (0, 32, "ReadOnly", "Premium_LRS"));
+    assert_eq!([resize(16).await, resize(64).await], [400, 200]);
+    let grown = act("manualUpgrade").await;
+    assert_eq!((&grown[0].name, grown[0].size_gb), (&first.name, 64));
+    assert_eq!(act("reimage").await, grown);
+    assert_ne!(act("reimageAll").await[0].name, first.name);
+    client.given("PATCH", &set(), storage(json!({ "dataDisks": [] }))).await;
+    assert_eq!(act("manualUpgrade").await, []);
 }

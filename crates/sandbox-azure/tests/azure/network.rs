@@ -222,3 +222,17 @@ async fn all_scale_sets_in_a_pool_share_its_outbound_ports() {
         assert_eq!(client.arm("PUT", &id("Compute/virtualMachineScaleSets/b"), set).await.status, status);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_scale_sets_share_a_backend_pool() {
+    let client = Client::new(None);
+    behind(&client, json!({ "subnet": { "id": cloud::SUBNET_ID } })).await;
+    let (first, mut second) = (id("Compute/virtualMachineScaleSets/a"), scale_set(1));
+    *second.pointer_mut(INTERFACE).unwrap() = client.get(&first).await.body.pointer(INTERFACE).unwrap().clone();
+    second["properties"]["virtualMachineProfile"]["osProfile"]["computerNamePrefix"] = "second".into();
+    client.given("PUT", &id("Compute/virtualMachineScaleSets/b"), second).await;
+    let backends = || client.sandbox.connect("10.9.0.1", "10.0.0.4:6443".parse().unwrap()).unwrap();
+    assert_eq!(backends().len(), 3);
+    client.given("DELETE", &first, Value::Null).await;
+    assert!(matches!(&backends()[..], [only] if only.starts_with("second")));
+}

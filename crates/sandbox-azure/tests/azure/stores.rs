@@ -77,3 +77,34 @@ async fn blocks_become_a_blob_that_is_listed_and_read_in_ranges() {
     client.fault("deny-storage").await;
     assert_eq!(send("GET", "/a/b", &[], "").await.outcome(), (403, "AuthorizationFailure"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_version_of_a_secret_has_its_own_value_and_attributes() {
+    let (client, store) = (Client::new(None), id("KeyVault/vaults/store"));
+    client.given("PUT", &store, vault()).await;
+    let secret = format!("{store}/secrets/a");
+    client.assign(&secret, SECRETS_USER, cloud::CLIENT_OBJECT_ID).await;
+    let write = async |method, properties| {
+        let body = client.arm(method, &secret, json!({ "properties": properties })).await.body;
+        body["properties"]["secretUriWithVersion"].as_str().unwrap().to_owned()
+    };
+    let bearer = client.bearer(cloud::VAULT_AUDIENCE).await.unwrap();
+    let read = async |url: &str| {
+        client.send("GET", &format!("{url}?api-version=7.4"), &[("authorization", &bearer)], "").await
+    };
+    let first = write("PUT", json!({ "value": "one" })).await;
+    let second = write("PUT", json!({ "value": "one", "attributes": { "exp": 1 } })).await;
+    assert_eq!((read(&second).await.status, first == second), (200, false), "an expired version can be read");
+    let third = write("PUT", json!({ "value": "two" })).await;
+    assert_eq!(write("PATCH", json!({ "attributes": { "enabled": false } })).await, third);
+    assert_eq!(read(&third).await.outcome(), (403, "SecretDisabled"));
+    assert_eq!(read(&first).await.body["value"], "one");
+
+    let enabled = async || client.get(&secret).await.body["properties"]["attributes"]["enabled"].take();
+    let enable = |url: &str| client.data("PATCH", url, &[], r#"{ "attributes": { "enabled": true } }"#).status;
+    assert_eq!((enable(&first), enabled().await), (200, json!(false)));
+    assert_eq!((enable(&third), enabled().await), (200, json!(true)));
+    assert_eq!(client.sandbox.azure().secret_versions(&secret).len(), 3);
+    client.data("DELETE", first.rsplit_once('/').unwrap().0, &[], "");
+    assert_eq!((client.get(&secret).await.status, read(&first).await.outcome()), (404, (404, "SecretNotFound")));
+}

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use sandbox_azure::machine::{
-    Change, Command, CommandOutput, Nodes, NodesReport, Script, ScriptSource, Vm, VmEvent, Write,
+    Change, Command, CommandOutput, Nodes, NodesReport, Script, ScriptSource, Vm, VmEvent, VmId, Write,
 };
 use sandbox_azure::{ConnectionLost, Options, Sandbox, cloud};
 use serde_json::{Value, json};
@@ -209,6 +209,21 @@ impl Client {
         let properties =
             json!({ "roleDefinitionId": role, "principalId": principal, "principalType": "ServicePrincipal" });
         self.given("PUT", &path, json!({ "properties": properties })).await;
+    }
+
+    /// Somebody else sends a request to a vault's or an account's own host.
+    pub fn data(&self, method: &str, url: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Reply {
+        self.sandbox.data(request(method, url, headers, body)).unwrap().into()
+    }
+
+    /// Makes one VM with this identity and a public address.
+    pub async fn vm_with_a_way_out(&self, identity: &str) -> VmId {
+        let mut set = scale_set(1);
+        set["identity"] = json!({ "type": "UserAssigned", "userAssignedIdentities": { identity: {} } });
+        set.pointer_mut(INTERFACE).unwrap()["ipConfigurations"][0]["properties"]["publicIPAddressConfiguration"] =
+            json!({ "name": "own", "sku": { "name": "Standard" } });
+        self.given("PUT", &id("Compute/virtualMachineScaleSets/a"), set).await;
+        self.vms().remove(0).vm_id
     }
 
     /// The VMs, by instance id.

@@ -2,12 +2,12 @@
 //!
 //! Nothing is forwarded anywhere. Where Azure would drop a VM's packets, its connection is closed at once.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Request;
-use sandbox_azure::machine::{Azure, VmId};
+use sandbox_azure::machine::{Azure, Source, VmId};
 use sandbox_azure::{cloud, server};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
@@ -42,8 +42,8 @@ enum Port {
 /// Serves them all, with certificates from `authority`.
 pub fn start(fleet: Arc<Fleet>, authority: &Pair) -> anyhow::Result<()> {
     let (azure, internet) = (fleet.azure.clone(), fleet.platform.internet());
-    let mut hosts = vec![format!("*.{}", cloud::VAULT_SUFFIX), format!("*.blob.{}", cloud::STORAGE_SUFFIX)];
-    hosts.extend([cloud::ARM_HOST, cloud::LOGIN_HOST, MIRROR, PROXY_HOST].map(String::from));
+    let mut hosts = cloud::hosts();
+    hosts.extend([MIRROR, PROXY_HOST].map(String::from));
     hosts.extend(internet.clone());
     let tls = authority.issue("rke2-sandbox", None, &hosts)?.acceptor()?;
     let services = Arc::new(Services { azure: azure.clone(), fleet, tls, internet, hosts });
@@ -51,7 +51,7 @@ pub fn start(fleet: Arc<Fleet>, authority: &Pair) -> anyhow::Result<()> {
         let names = std::net::UdpSocket::bind((address, 53))?;
         names.set_nonblocking(true)?;
         let services = services.clone();
-        azure.spawn(dns::serve(UdpSocket::from_std(names)?, move |name| services.serves(name)));
+        azure.spawn(dns::serve(UdpSocket::from_std(names)?, move |peer, name| services.addresses(peer, name)));
     }
     for (port, address, number) in [
         (Port::Metadata, cloud::IMDS_HOST.parse::<Ipv4Addr>()?, 80),
@@ -68,6 +68,14 @@ pub fn start(fleet: Arc<Fleet>, authority: &Pair) -> anyhow::Result<()> {
 impl Services {
     pub fn serves(&self, name: &str) -> bool {
         self.hosts.iter().any(|host| host.strip_prefix('*').map_or(host == name, |suffix| name.ends_with(suffix)))
+    }
+
+    /// Every host that the sandbox serves has the same address.
+    fn addresses(&self, peer: SocketAddr, name: &str) -> Vec<Ipv4Addr> {
+        match self.serves(name) {
+            true => vec![SERVICES],
+            false => vm_at(&self.azure, peer).map(|vm| self.azure.resolve(&Source::Vm(vm), name)).unwrap_or_default(),
+        }
     }
 
     async fn listen(self: Arc<Self>, port: Port, listener: TcpListener) {
@@ -116,10 +124,17 @@ impl Services {
                     *answer.body_mut() = Download::Bytes("corrupt".into());
                 }
                 download::open(answer).await?
-            } else if proxied {
-                self.azure.request_by_proxy(vm, request).await?.map(download::whole)
             } else {
-                self.azure.request(vm, request).await?.map(download::whole)
+                let path = request.uri().path().to_owned();
+                let answer = match proxied {
+                    true => self.azure.request_by_proxy(vm, request).await?,
+                    false => self.azure.request(vm, request).await?,
+                };
+                // A container registry that lets a pull in has the mirror's images.
+                match cloud::is_registry(&host) && path.starts_with("/v2/") && answer.status().is_success() {
+                    true => download::open(self.fleet.platform.download(MIRROR, &path)).await?,
+                    false => answer.map(download::whole),
+                }
             })
         };
         server::stream(handshake.into_stream(self.tls.config().clone()).await?, answer).await;

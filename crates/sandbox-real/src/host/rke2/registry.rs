@@ -1,8 +1,9 @@
 //! A read-only image registry, by the pull part of OCI's distribution specification.
 //!
-//! Each image is at its own registry's host, and under the same path at the mirror. In the world outside, images trust
-//! the authorities of Azure's and GitHub's hosts. So each is served with one more layer, which holds the sandbox's
-//! authority. That changes its digest: it can be pulled only by its tag.
+//! Each image is at its own registry's host, and under the same path at the mirror and at each of Azure's container
+//! registries, once that has let the pull in. In the world outside, images trust the authorities of Azure's and
+//! GitHub's hosts. So each is served with one more layer, which holds the sandbox's authority. That changes its digest:
+//! it can be pulled only by its tag.
 
 use std::collections::{BTreeMap, BTreeSet};
 
