@@ -79,6 +79,11 @@ pub async fn snapshots(engine: &Engine, statestore: &VaultId) -> Result<Vec<Blob
     };
     let mut blobs = engine.azure.list_blobs(&Account::container_url(&ids, &account), "").await?;
     blobs.retain(|blob| blob.name.parse::<SnapshotName>().is_ok());
+    // A replica stores its copies later, and in another order.
+    for blob in &mut blobs {
+        blob.created_at =
+            blob.name.parse().ok().and_then(|name: SnapshotName| name.taken_at()).unwrap_or(blob.created_at);
+    }
     blobs.sort_by(|a, b| (b.created_at, &b.name).cmp(&(a.created_at, &a.name)));
     Ok(blobs)
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lifecycle::health::{self, Health, NodeHealth};
+use lifecycle::recovery::replica;
 use lifecycle::{Member, Refusal, agents, servers};
 use tokio::time::{Instant, sleep};
 
 use super::client::NodeClient;
 use super::context::Engine;
+use super::observe::recovery::Replica;
 use super::observe::{Agents, Fleet, Inventory, Origin, Servers, StoredCluster, StoredPool};
 use crate::error::{Error, Result};
 use crate::infra::{ClusterIds, ScaleSet};
@@ -76,7 +78,7 @@ impl<'a> Surveyor<'a> {
         let azure = &self.engine.azure;
         let gone = Health { etcd_voters: Some(0), problems: vec![Refusal::NoServers.to_string()], ..Health::default() };
         let Inventory { summary: seen, stored, .. } = Inventory::read_by_id(azure, &self.ids).await?;
-        let StoredCluster { cluster, user_data, .. } = match stored {
+        let StoredCluster { cluster, user_data, facts, .. } = match stored {
             Some(stored) => stored,
             None if seen.has_lost_servers() => return Ok(gone),
             None => StoredCluster::find(azure, &self.ids).await?,
@@ -89,6 +91,10 @@ impl<'a> Surveyor<'a> {
         }
 
         let mut health = Health { problems: problems(goal.servers.count, &servers), ..Health::default() };
+        if let Some(Replica { ids, summary }) = Replica::read(azure, &cluster, &facts.servers).await? {
+            let trouble = replica::trouble(&summary, self.engine.clock.now());
+            health.problems.extend(trouble.map(|trouble| format!("the replica {} {trouble}", ids.vault.name())));
+        }
         health.etcd_voters = servers.members().map(|members| members.iter().filter(|it| it.votes()).count());
         let statuses = servers.summary(None);
         let observed = servers::Observed { vms: statuses.vms, cluster: statuses.cluster, ..Default::default() };

@@ -18,9 +18,14 @@ use super::names::{StoreIds, group_of};
 use super::resource;
 use crate::error::{Error, Result};
 
-/// The descriptions of a statestore's assignments, by which a refresh and an import tell readers from callers.
-const REASONS: [(Reason, &str); 2] =
-    [(Reason::Listed, "rke2-azure: in reader_object_ids"), (Reason::Caller, "rke2-azure: applied the statestore")];
+/// The descriptions of a statestore's assignments, by which a refresh and an import tell readers from callers, and
+/// from another cluster's servers.
+const REASONS: [(Reason, &str); 4] = [
+    (Reason::Listed, "rke2-azure: in reader_object_ids"),
+    (Reason::Caller, "rke2-azure: applied the statestore"),
+    (Reason::Restore, "rke2-azure: restores a snapshot"),
+    (Reason::Replica, "rke2-azure: copies snapshots to a replica"),
+];
 
 /// Who is granted a role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -159,6 +164,30 @@ pub async fn revoke(azure: &Azure, principal: &str, within: &ResourceId) -> Resu
 /// It fails if the caller may not list them.
 pub async fn revoke_all(azure: &Azure, resource: &ResourceId) -> Result<()> {
     delete_ours(azure, azure.role_assignments(resource, Holder::Any).await?, resource).await
+}
+
+/// Deletes our assignments within any of `scopes` that were made for one of these `reasons`: to `principal`, or to anybody.
+pub async fn recall(azure: &Azure, scopes: &[ResourceId], principal: Option<&str>, reasons: &[Reason]) -> Result<()> {
+    for scope in scopes {
+        let mut held = azure.role_assignments(scope, principal.map_or(Holder::Any, Holder::Only)).await?;
+        held.retain(|held| REASONS.iter().any(|(reason, text)| reasons.contains(reason) && *text == held.description));
+        delete_ours(azure, held, scope).await?;
+    }
+    Ok(())
+}
+
+/// The built-in roles, whoever has assigned them, with which `to` can read a secret or a snapshot of a statestore.
+pub async fn opening(azure: &Azure, store: &StoreIds, to: &Grantee) -> Result<Vec<String>> {
+    let mut found = BTreeSet::new();
+    let parts =
+        [(store.vault.clone(), [SECRETS_USER, SECRETS_OFFICER]), (store.account(), [BLOB_READER, BLOB_CONTRIBUTOR])];
+    for (part, roles) in parts {
+        for held in azure.role_assignments(&part, Holder::OrItsGroups(&to.object_id)).await? {
+            let role = roles.into_iter().find(|role| role.id == held.role);
+            found.extend(role.map(|role| to.gets(role, &held.scope().unwrap_or(part.clone())).to_string()));
+        }
+    }
+    Ok(found.into_iter().collect())
 }
 
 async fn delete_ours(azure: &Azure, held: Vec<Assignment>, within: &ResourceId) -> Result<()> {

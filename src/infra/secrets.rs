@@ -20,8 +20,8 @@ use crate::stored::{Credentials, KUBECONFIG_NAME, Keys, SSH_KEY_NAME};
 const HOLDER: &str = "holder";
 
 const PUBLIC: &str = "public";
-const CLUSTER: &str = "cluster";
-const SETTINGS: &str = "settings";
+pub(super) const CLUSTER: &str = "cluster";
+pub(super) const SETTINGS: &str = "settings";
 const UNUSED: &str = "unused-incarnation";
 
 /// The cluster that a statestore served last.
@@ -104,19 +104,19 @@ impl SecretStore<'_> {
         let encoded = tags::get_long(&self.read(name).await?, PUBLIC);
         encoded.and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()).ok_or_else(|| {
             let detail = format!(
-                "The vault {} has no secret {name} with the tags that the provider gave it. A snapshot can be restored \
-                 only in the statestore that it was taken in. If the secret was deleted, recover it.",
+                "The vault {} has no secret {name} with the tags that the provider gave it. If the secret was deleted, \
+                 recover it. If a snapshot is in another statestore, name that in etcd_snapshot_restore.statestore_id.",
                 self.store.vault.name()
             );
             Error::refused("The cluster's keys are not in the statestore", detail)
         })
     }
 
-    async fn read(&self, name: &str) -> Result<Value> {
+    pub(super) async fn read(&self, name: &str) -> Result<Value> {
         Ok(self.azure.at(self.store.secret(name)).get().await?.unwrap_or_default())
     }
 
-    async fn write(&self, name: &str, secret: Value) -> Result<()> {
+    pub(super) async fn write(&self, name: &str, secret: Value) -> Result<()> {
         tracing::info!("writing the secret {name}");
         self.azure.at(self.store.secret(name)).replace(&secret).await?;
         Ok(())
@@ -128,6 +128,6 @@ fn secret(value: &str) -> Value {
 }
 
 /// A secret of which only the tags matter. Azure may ignore a write that repeats the value.
-fn carrier() -> Value {
+pub(super) fn carrier() -> Value {
     secret(&format!("{:032x}", fastrand::u128(..)))
 }

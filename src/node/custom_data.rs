@@ -71,6 +71,9 @@ impl NodeSpec<'_> {
         // It holds no secret, and not every add-on that reads it runs as root.
         write("/etc/kubernetes/azure.json", "0644", &self.azure_json().to_string());
         write("/etc/sysctl.d/90-rke2-azure.conf", "0644", &sysctls.collect::<String>());
+        if self.server.as_ref().is_some_and(|server| server.replica.is_some()) {
+            scripts::REPLICA.iter().for_each(|file| write(file.path, file.mode, &file.text()));
+        }
         if let Some(roots) = &self.settings.trusted_ca_pem {
             write("/etc/rke2-azure/trusted-ca.pem", "0644", roots);
         }
@@ -122,6 +125,7 @@ pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Res
             etcd: &etcd,
             security_responder: false,
             snapshot_container_url: blobs,
+            replica: None,
         }),
     };
     spec.custom_data().map(drop)

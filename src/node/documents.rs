@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::NodeSpec;
+use super::protocol::StoreUrls;
 use crate::spec::{NoProxyEntry, OutboundType, Registry, WebUrl};
 
 impl NodeSpec<'_> {
@@ -38,6 +39,12 @@ impl NodeSpec<'_> {
                 "container_url": server.snapshot_container_url,
                 "audience": self.cloud.storage_audience(server.snapshot_container_url),
                 "retention": server.etcd.snapshot_retention,
+                "replica": server.replica.as_ref().map(|StoreUrls { vault_url, container_url, audience }| json!({
+                    "vault_url": vault_url,
+                    "container_url": container_url,
+                    "audience": audience,
+                    "report": crate::stored::REPLICA_REPORT_NAME,
+                })),
             })),
             "cni": settings.cni,
             "multus": settings.multus,

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use azure::Cloud;
 
+use super::protocol::StoreUrls;
 use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, SubjectAltName, SubnetId, Version};
 use crate::stored::{Credentials, Meaning, ServerMeaning, revision};
 
@@ -50,6 +51,7 @@ pub struct ServerSpec<'a> {
     pub etcd: &'a Etcd,
     pub security_responder: bool,
     pub snapshot_container_url: &'a str,
+    pub replica: Option<StoreUrls>,
 }
 
 impl NodeSpec<'_> {

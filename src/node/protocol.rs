@@ -27,10 +27,20 @@ pub enum Request {
     RemoveOthers { keep: Vec<String> },
     Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String> },
     Snapshot { reason: &'static str, change: Option<String> },
-    Fetch { name: String },
-    Restore { id: String, name: String },
+    Fetch { name: String, source: Option<StoreUrls> },
+    Restore { id: String, name: String, source: Option<StoreUrls> },
+    Replicate { patience: u64 },
     Restart { id: String },
     Withdraw {},
+}
+
+/// How a server reaches a statestore that is not its own.
+#[derive(Clone, Debug, Serialize)]
+pub struct StoreUrls {
+    pub vault_url: String,
+    pub container_url: String,
+    /// Of a token for the container.
+    pub audience: String,
 }
 
 /// The nodes of one scale set, and what they should look like.
@@ -75,6 +85,7 @@ impl Request {
             Self::Snapshot { .. } => "snapshot",
             Self::Fetch { .. } => "fetch",
             Self::Restore { .. } => "restore",
+            Self::Replicate { .. } => "replicate",
             Self::Restart { .. } => "restart",
             Self::Withdraw {} => "withdraw",
         }
@@ -84,7 +95,7 @@ impl Request {
     pub fn time_limit(&self) -> u64 {
         match self {
             Self::Wait { timeout, .. } | Self::Drain { timeout, .. } => timeout + 300,
-            Self::Snapshot { .. } | Self::Fetch { .. } => 1800,
+            Self::Snapshot { .. } | Self::Fetch { .. } | Self::Replicate { .. } => 1800,
             _ => 600,
         }
     }
@@ -307,4 +318,11 @@ pub struct Stored {
 #[derive(Debug, Deserialize)]
 pub struct Fetched {
     pub rke2_version: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Replicated {
+    /// How many snapshots there was no time for.
+    pub left: usize,
+    pub error: Option<String>,
 }

@@ -55,8 +55,10 @@ const SERVER_UNITS: &[File] =
 /// Modules that both the boot and the verbs import. A command brings its own copy, never using the disk's.
 const MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "host.py", "cloud.py", "kube.py");
 const SERVER_MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "snapshots.py", "deferred.py");
+/// Only in the custom data of servers that have a replica.
+pub const REPLICA: &[File] = files!("/var/lib/rke2-azure/", "0600": "replica.py");
 const VERBS: &[File] = files!(
-    "", "0600": "ctl.py", "answers.py", "detached.py", "diagnosis.py", "drain.py", "etcd.py", "jobs.py", "manifests.py",
+    "", "0600": "ctl.py", "answers.py", "detached.py", "diagnosis.py", "drain.py", "etcd.py", "isolation.py", "jobs.py", "manifests.py",
     "nodes.py", "on_demand.py", "sealing.py", "status.py", "withdrawal.py"
 );
 const REPORTER: &[File] = files!("", "0600": "reporter.py", "health.py", "etcd.py", "host.py", "kube.py", "nodes.py");
@@ -82,7 +84,7 @@ pub fn boot_files(server: bool) -> Vec<File> {
 
 /// The value of `RKE2_HELPER`: a JSON object of Python modules by file name, gzipped, in base64.
 pub fn ctl_helper() -> String {
-    let modules: BTreeMap<_, _> = (VERBS.iter().chain(MODULES).chain(SERVER_MODULES))
+    let modules: BTreeMap<_, _> = (VERBS.iter().chain(MODULES).chain(SERVER_MODULES).chain(REPLICA))
         .map(|file| (file.path.rsplit_once('/').map_or(file.path, |(_, name)| name), file.text))
         .collect();
     STANDARD.encode(gzip(serde_json::json!(modules).to_string().as_bytes()))

@@ -7,8 +7,8 @@ use tfplugin::{Attribute, Diagnostics, Draft, Plan};
 
 use super::disruption::{Disruption, warn_of_remains, with_repair_advice};
 use super::resource::{Planner, keep, plan_image, refuse};
-use super::{Client, expiry, unknowns};
-use crate::engine::cluster::{Preview, check_create, check_snapshot, preview};
+use super::{Client, expiry, recovery, unknowns};
+use crate::engine::cluster::{Preview, check_create, preview};
 use crate::engine::{NodePreview, Run};
 use crate::error::Result;
 use crate::node;
@@ -84,14 +84,8 @@ impl Planner for Cluster {
             return Ok(());
         }
         let preview = preview.transpose()?.unwrap_or_default();
-        let restored = plan.config.known().filter(|_| prior.is_none() || preview.restore.is_some());
-        if let Some(cluster) = restored
-            && !check_snapshot(run.engine, &cluster).await?
-        {
-            let detail = "The statestore does not say which cni, pod_cidr, service_cidr and shared keys of rke2_config \
-                          its cluster had. With others, the restored cluster will not work.";
-            run.warn(format!("Cluster {} may not fit the snapshot", cluster.name), detail);
-        }
+        let restores = prior.is_none() || preview.restore.is_some();
+        recovery::check(client, run, plan, planned_id(&plan.config), restores).await?;
         let forecast = preview.nodes.as_ref().map(|nodes| nodes.forecast).unwrap_or_default();
         let (shortages, vcpus) = checks.capacity(&forecast).await;
         refuse(plan, with_repair_advice(shortages, prior.as_ref()));

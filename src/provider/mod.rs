@@ -10,6 +10,7 @@ mod disruption;
 mod expiry;
 mod kubeconfig;
 mod node_pool;
+mod recovery;
 #[cfg(test)]
 mod reference;
 pub(crate) mod resource;

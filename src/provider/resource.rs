@@ -100,7 +100,10 @@ where
 
     async fn read(context: &Context<Client>, state: State<C>) -> Result<Option<State<C>>, Diagnostic> {
         let Some(engine) = context.client.online() else { return Ok(Some(state)) };
-        reading(context, C::refresh(&Run::new(engine), state)).await
+        let run = Run::new(engine);
+        let refreshed = reading(context, C::refresh(&run, state)).await;
+        relay(context, &run);
+        refreshed
     }
 
     async fn delete(context: &Context<Client>, state: State<C>) -> Result<(), Diagnostic> {

@@ -25,7 +25,7 @@ pub struct Snapshots {
 struct Snapshot {
     /// What to give `etcd_snapshot_restore`.
     name: String,
-    /// When it was stored, in RFC 3339.
+    /// When it was taken, in RFC 3339.
     created_at: String,
     /// In bytes.
     size: u64,

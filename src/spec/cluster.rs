@@ -14,7 +14,8 @@ use super::values::text::literal;
 use super::{
     Address, Airgap, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Config, Cron, GroupName,
     HelmChart, HttpProxy, IdentityId, Location, MAX_TAGS, Machine, Manifest, Node, OutboundType, Registry,
-    RegistryHost, ReleaseName, SnapshotName, State, SubjectAltName, SubnetId, Tags, Timeouts, VaultId, Version,
+    RegistryHost, ReleaseName, Rke2Config, SnapshotName, State, SubjectAltName, SubnetId, Tags, Timeouts, VaultId,
+    Version,
 };
 
 pub type Cluster = State<ClusterConfig>;
@@ -200,6 +201,9 @@ pub struct Etcd {
     /// How many the statestore keeps, from 1 to 5000.
     #[tf(default = 14, check = within(1..=5000))]
     pub snapshot_retention: u32,
+    /// The `id` of a second `rke2_statestore`, usually in another region. Servers copy every snapshot to it, with the
+    /// tokens that open it, so that it alone can bring the cluster back. It can serve no other cluster.
+    pub replica_statestore_id: Option<VaultId>,
 }
 
 /// A request to restore the cluster.
@@ -209,6 +213,9 @@ pub struct SnapshotRestore {
     pub name: SnapshotName,
     /// Raise it to restore again.
     pub generation: u32,
+    /// The `id` of the `rke2_statestore` that has the snapshot. By default, the cluster's. Another is only read, and the
+    /// cluster ends with credentials of its own.
+    pub statestore_id: Option<VaultId>,
 }
 
 /// The nodes' managed identities.
@@ -249,15 +256,24 @@ impl ClusterConfig {
 
     /// The settings that etcd's data depends on, so that a snapshot fits only a cluster that has the same.
     pub fn snapshot_settings(&self) -> BTreeMap<String, String> {
-        let NetworkProfile { cni, pod_cidr, service_cidr, .. } = &self.network_profile;
-        let own = [
-            ("network_profile.cni", cni.to_string()),
-            ("network_profile.pod_cidr", pod_cidr.to_string()),
-            ("network_profile.service_cidr", service_cidr.to_string()),
-            ("addons.cloud_controller", self.addons.cloud_controller.to_string()),
-        ];
-        own.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(self.must_match()).collect()
+        snapshot_settings(&self.network_profile, &self.addons, self.control_plane.rke2_config.as_ref())
     }
+}
+
+/// [`ClusterConfig::snapshot_settings`], for a plan that does not know all of a configuration.
+pub fn snapshot_settings(
+    network: &NetworkProfile,
+    addons: &Addons,
+    keys: Option<&Rke2Config>,
+) -> BTreeMap<String, String> {
+    let own = [
+        ("network_profile.cni", network.cni.to_string()),
+        ("network_profile.pod_cidr", network.pod_cidr.to_string()),
+        ("network_profile.service_cidr", network.service_cidr.to_string()),
+        ("addons.cloud_controller", addons.cloud_controller.to_string()),
+    ];
+    let shared = keys.into_iter().flat_map(Rke2Config::must_match).map(|(key, value)| (key.to_owned(), value));
+    own.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(shared).collect()
 }
 
 /// [`Cluster::refusals`] excuses the address in use, which no configuration tells.

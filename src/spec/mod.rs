@@ -21,7 +21,9 @@ pub(crate) mod tests;
 mod values;
 mod workloads;
 
-pub use cluster::{Addons, Cluster, ClusterConfig, ClusterOutputs, Etcd, Identity, NetworkProfile, SnapshotRestore};
+pub use cluster::{
+    Addons, Cluster, ClusterConfig, ClusterOutputs, Etcd, Identity, NetworkProfile, SnapshotRestore, snapshot_settings,
+};
 pub use cluster_data::{API_PORT, ClusterData, SUPERVISOR_PORT, TokenLocation};
 pub use common::{Node, Timeouts};
 pub use machine::{DataDisk, Image, ImageReference, Machine, PurchasePlan};

@@ -4,6 +4,8 @@
 
 /// The secret in which servers keep an administrator's kubeconfig.
 pub const KUBECONFIG_NAME: &str = "kubeconfig";
+/// The secret in whose tags servers say how their copying to the replica goes.
+pub const REPLICA_REPORT_NAME: &str = "replica";
 /// The secret that holds the private half of the cluster's SSH key.
 pub const SSH_KEY_NAME: &str = "node-key";
 

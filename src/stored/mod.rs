@@ -18,7 +18,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-pub use credentials::{Credentials, KUBECONFIG_NAME, SSH_KEY_NAME};
+pub use credentials::{Credentials, KUBECONFIG_NAME, REPLICA_REPORT_NAME, SSH_KEY_NAME};
 pub use revision::{Meaning, ServerMeaning, image_choice, revision};
 pub use user_data::{Facts, Keys, Principal, PublicSettings, UserData};
 

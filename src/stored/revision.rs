@@ -61,6 +61,7 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
             "public_api": public_api,
             "snapshot_schedule_cron": etcd.snapshot_schedule_cron,
             "snapshot_retention": etcd.snapshot_retention,
+            "replica_statestore_id": etcd.replica_statestore_id.as_ref().map(lower),
             "security_responder": security_responder,
         })),
     }));

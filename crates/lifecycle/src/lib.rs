@@ -26,6 +26,7 @@ mod pending;
 pub mod pool;
 pub mod progress;
 pub mod record;
+pub mod recovery;
 pub mod rejoin;
 mod reporting;
 pub mod restore;

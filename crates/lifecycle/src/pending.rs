@@ -18,6 +18,8 @@ pub enum Pending {
     Create(String),
     Update(String),
     Grant(String),
+    /// The servers' roles on the statestore of this name.
+    GiveBack(String),
     /// An identity that was deleted and made again has the same name, and is another.
     NewIdentity(String),
     /// A `cluster` or a `statestore` whose create failed.
@@ -96,6 +98,7 @@ impl fmt::Display for Pending {
             Self::Create(resource) => write!(f, "create {resource}"),
             Self::Update(resource) => write!(f, "update {resource}"),
             Self::Grant(role) => write!(f, "grant {role}"),
+            Self::GiveBack(name) => write!(f, "remove the servers' roles on the statestore {name}"),
             Self::NewIdentity(name) => write!(f, "take on the new identity {name}"),
             Self::FinishCreate(noun) => write!(f, "finish building the {noun}"),
             Self::FinishRestore => f.write_str("finish the restore"),

@@ -156,7 +156,7 @@ impl<'a> NodeClient<'a> {
                     "The etcd snapshot could not be stored",
                     format!("On {node}: {message}\n\nNo server is replaced or removed until a snapshot is stored."),
                 ),
-                Request::Fetch { name } => Error::refused(
+                Request::Fetch { name, .. } => Error::refused(
                     format!("The snapshot {name} cannot be restored"),
                     format!("On {node}: {message}\n\nNothing was stopped. Name another snapshot."),
                 ),

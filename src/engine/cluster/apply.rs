@@ -9,7 +9,7 @@ use crate::engine::client::NodeClient;
 use crate::engine::desired::{parsed, settle};
 use crate::engine::execute::Lease;
 use crate::engine::explain;
-use crate::engine::observe::{Inventory, Prerequisites};
+use crate::engine::observe::{Inventory, Prerequisites, recovery};
 use crate::engine::reconcile::reconcile;
 use crate::engine::run::Run;
 use crate::error::Result;
@@ -21,12 +21,12 @@ pub async fn apply(run: &Run<'_>, cluster: &mut Cluster, prior: Option<&Cluster>
     let (azure, ids, tags) = (&run.engine.azure, cluster.ids(), cluster.azure_tags(prior));
     let (prerequisites, inventory) =
         futures::join!(Prerequisites::read(azure, cluster), Inventory::read(azure, &ids, &tags));
-    let (goal, inventory) = (cluster.goal(prior), inventory?);
-    if let Some(protected) = goal.protection_to_record(&inventory.summary) {
+    let inventory = inventory?;
+    if let Some(protected) = cluster.goal(prior).protection_to_record(&inventory.summary) {
         let scope = &run.engine.scope(cluster.location(), tags.clone());
         Lease { run, scope, balancer: cluster.api_balancer() }.protect(protected).await?;
     }
-    let prerequisites = prerequisites?;
+    let (prerequisites, goal) = (prerequisites?, recovery::goal(azure, cluster, prior, &inventory.summary).await?);
     cluster.config.resource_group_name = parsed::<GroupName>(ids.group.name())?.into();
     cluster.outputs.location = parsed::<Location>(&prerequisites.location)?.into();
     let (scope, machine) = (run.engine.scope(cluster.location(), tags), &cluster.control_plane);
@@ -44,7 +44,10 @@ pub async fn apply(run: &Run<'_>, cluster: &mut Cluster, prior: Option<&Cluster>
     let (lease, client) = (Lease { run, scope: &scope, balancer }, NodeClient::new(run.engine));
     let (image, replies) = (image_version.as_str(), Replies::default());
     let mut apply = Apply { lease, client, cluster, prior, image, goal, prerequisites, inventory, state, replies };
-    reconcile(run, &mut apply).await?;
+    if let Err(error) = reconcile(run, &mut apply).await {
+        apply.give_back_early().await;
+        return Err(error);
+    }
 
     let (facts, Replies { built, workloads: applied, listing, .. }) = (apply.facts(), apply.replies);
     workloads::warn(run, cluster, &applied);

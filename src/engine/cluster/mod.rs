@@ -2,14 +2,17 @@
 //! decides them.
 
 mod apply;
+mod checks;
 mod destroy;
 mod preview;
 mod reconciler;
+mod recovery;
 mod refresh;
 mod workloads;
 
+pub use checks::{Planned, check_replica, check_restore};
 pub(super) use destroy::release_statestore;
-pub use preview::{Preview, check_create, check_snapshot, preview};
+pub use preview::{Preview, check_create, preview};
 pub use refresh::find;
 
 use azure::ResourceId;
@@ -29,7 +32,7 @@ impl Managed for ClusterConfig {
     }
 
     async fn refresh(run: &Run<'_>, state: Cluster) -> Result<Option<Cluster>> {
-        refresh::refresh(run.engine, state).await
+        refresh::refresh(run, state).await
     }
 
     async fn destroy(run: &Run<'_>, state: &Cluster) -> Result<()> {

@@ -6,12 +6,12 @@ use lifecycle::forecast;
 use crate::engine::context::Engine;
 use crate::engine::desired::ServerModel;
 use crate::engine::explain;
-use crate::engine::observe::{Fleet, Inventory, StoredCluster, principal};
+use crate::engine::observe::{Fleet, Inventory, StoredCluster, principal, recovery};
 use crate::engine::preview::NodePreview;
 use crate::error::{Error, Result};
 use crate::infra::{ClusterIds, PublicAddress, Resource, SecretStore, image};
 use crate::spec::{Cluster, ClusterId, Role};
-use crate::stored::{Credentials, Facts, Keys, PublicSettings};
+use crate::stored::{Facts, Keys, PublicSettings};
 
 #[derive(Default)]
 pub struct Preview {
@@ -31,9 +31,10 @@ pub struct Preview {
 
 /// Fails if the update must be refused.
 pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Result<Preview> {
-    let (azure, ids, goal) = (&engine.azure, prior.ids(), planned.goal(Some(prior)));
+    let (azure, ids) = (&engine.azure, prior.ids());
     PublicSettings::of(&planned.config)?;
     let inventory = Inventory::read(azure, &ids, &prior.azure_tags(Some(prior))).await?;
+    let goal = recovery::goal(azure, planned, Some(prior), &inventory.summary).await?;
     let must_match = inventory.facts().map_or_else(|| prior.must_match(), |facts| facts.must_match.clone());
     if let Some(refusal) = prior.refusals(&must_match, planned).into_iter().next() {
         return Err(refusal.into());
@@ -80,27 +81,6 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
         preview.nodes = Some(NodePreview { forecast, image_version, ..known });
     }
     Ok(preview)
-}
-
-/// Fails if the snapshot that `cluster` is to restore is of a cluster with other settings. Returns whether that is known.
-pub async fn check_snapshot(engine: &Engine, cluster: &Cluster) -> Result<bool> {
-    let Some(restore) = &cluster.etcd_snapshot_restore else { return Ok(true) };
-    let secrets = SecretStore { azure: &engine.azure, store: &cluster.store() };
-    let had = match secrets.settings(&Credentials::first(restore.name.incarnation())).await {
-        Err(Error::Azure(error)) if error.is_forbidden() => None,
-        had => had?,
-    };
-    let Some(had) = had else { return Ok(false) };
-    let mismatches = preview::mismatches(&had, &cluster.snapshot_settings());
-    if mismatches.is_empty() {
-        return Ok(true);
-    }
-    let detail = format!(
-        "It is of a cluster with {}, and its Nodes, Services and pods depend on that. Restore it into a new cluster \
-         that has the same.",
-        mismatches.join(", ")
-    );
-    Err(Error::attribute("etcd_snapshot_restore", "The snapshot does not fit this cluster", detail))
 }
 
 /// Fails if a cluster is to be created where a protected one stands. Terraform does not tell a provider of `-replace`: it

@@ -9,11 +9,12 @@ use lifecycle::record::Record;
 use lifecycle::{Action, Convergence, Decision, OpenChange, Refusal, Remainder, Rke2Version, Wait, progress};
 
 use super::destroy::tear_down;
+use super::recovery::Opened;
 use super::workloads;
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{Found, Infrastructure, Objects, ServerModel};
 use crate::engine::execute::access::{self, Access};
-use crate::engine::execute::{Lease, ServerReply, ServerSteps, disk_roles, infrastructure, nodes, scale_set};
+use crate::engine::execute::{Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set};
 use crate::engine::observe::{Fleet, Inventory, Listing, Prerequisites, Servers};
 use crate::engine::reconcile::{ATTEMPTS, Reconciler, retry};
 use crate::engine::{explain, pool};
@@ -41,7 +42,8 @@ pub struct Apply<'a> {
 #[derive(Default)]
 pub struct Replies {
     pub built: Found,
-    access: Option<Access>,
+    pub(super) access: Option<Access>,
+    pub(super) replica: Option<Opened>,
     takes_snapshots: bool,
     rollout: Option<Rollout>,
     /// What came of applying the user's objects.
@@ -62,6 +64,7 @@ pub enum Reply {
     Recorded(Record),
     Built(Found),
     Granted(Box<Access>, bool),
+    ReplicaOpened(Opened),
     ModelWritten(Box<Rollout>),
     Servers(ServerReply),
     Converged(Listing),
@@ -111,7 +114,12 @@ impl Reconciler for Apply<'_> {
         let (azure, ids, record) = (&scope.azure, cluster.ids(), self.inventory.summary.record());
         match step {
             Step::StartOver => Box::pin(tear_down(run, scope, &ids, &cluster.store(), None)).await?,
-            Step::HoldStatestore => access::hold(scope, cluster, None).await?,
+            Step::HoldStatestore => {
+                if self.prerequisites.was_replica && cluster.identity.create_role_assignments {
+                    lenders::evict(scope, &cluster.store()).await?;
+                }
+                access::hold(scope, cluster, None).await?;
+            }
             Step::Claim { address } => {
                 lease.claim(cluster.owner_id.known().unwrap_or(&run.id), address.clone()).await?;
                 // Whatever was read before the claim, another apply may have changed since.
@@ -121,6 +129,9 @@ impl Reconciler for Apply<'_> {
             Step::Ensure(part) => return infrastructure::ensure(scope, &self.desired(), *part).await.map(Reply::Built),
             Step::GrantAccess { keys, reserve } => return self.grant_access(keys, *reserve).await,
             Step::WriteModel { first_size, running } => return self.write_model(*first_size, *running).await,
+            Step::OpenReplica => return self.open_replica().await.map(Reply::ReplicaOpened),
+            Step::Replicate => self.replicate().await,
+            Step::GiveBack(lenders) => self.give_back(lenders).await?,
             Step::Reconnect => {
                 let (fleet, wanted) = (&self.rollout().servers.fleet, cluster.attachments());
                 retry(run, ATTEMPTS, || nodes::reconnect(fleet, &wanted)).await?;
@@ -140,6 +151,9 @@ impl Reconciler for Apply<'_> {
 
     fn finish(&mut self, step: &Step, reply: Reply) {
         self.state.finish(step);
+        if let (Step::GrantAccess { .. }, Some(lender)) = (step, self.lender()) {
+            self.inventory.add_lender(&lender.vault);
+        }
         match (reply, step, &mut self.replies.rollout) {
             (Reply::Claimed(inventory), ..) => self.inventory = *inventory,
             (Reply::Recorded(record) | Reply::Servers(ServerReply::Recorded(record)), ..) => {
@@ -149,6 +163,7 @@ impl Reconciler for Apply<'_> {
             (Reply::Granted(access, takes_snapshots), ..) => {
                 (self.replies.access, self.replies.takes_snapshots) = (Some(*access), takes_snapshots)
             }
+            (Reply::ReplicaOpened(opened), ..) => self.replies.replica = Some(opened),
             (Reply::ModelWritten(rollout), ..) => self.replies.rollout = Some(*rollout),
             (Reply::Servers(reply), Step::Nodes(action), Some(Rollout { servers, .. })) => match (reply, action) {
                 (ServerReply::Fetched(version), Action::Fetch(server)) => self.state.fetched(server, version),
@@ -195,12 +210,12 @@ impl Apply<'_> {
         access::revoke_lost(scope, self.cluster, self.inventory.facts(), &access).await?;
         let settings = async {
             // Until a restore has been carried out, its keys are those of another cluster.
-            let is_own = self.goal.due_restore(&self.inventory.summary).is_none();
+            let is_own = self.goal.due_restore(&self.inventory.summary).is_none_or(|restore| restore.external);
             if is_own { access::record_settings(scope, self.cluster, &access.keys).await } else { Ok(()) }
         };
         let for_disks = disk_roles::grant(self.lease.run, self.cluster, &access.servers, self.inventory.facts());
-        let (granted, recorded, for_disks) =
-            futures::join!(access::grant(scope, self.cluster, &access), settings, for_disks);
+        let roles = async { access::grant(scope, self.cluster, &access, self.borrow(&access.servers).await?).await };
+        let (granted, recorded, for_disks) = futures::join!(roles, settings, for_disks);
         let granted = granted.and(recorded).and(for_disks);
         let reserved = (reserve && granted.is_err()).then(|| access.keys.incarnation.clone());
         if reserved != self.prerequisites.holder.ours().and_then(|holder| holder.reserved.clone()) {
@@ -245,12 +260,22 @@ impl Apply<'_> {
         self.goal.change(&self.inventory.summary, &run.id, run.engine.clock.now())
     }
 
-    fn server_steps(&self) -> ServerSteps<'_> {
+    pub(super) fn server_steps(&self) -> ServerSteps<'_> {
         let (Rollout { objects, servers, .. }, seen) = (self.rollout(), &self.inventory.summary);
         let incarnation = &self.replies.access.as_ref().expect("access is granted first").keys.incarnation;
         let (lease, client, record) = (&self.lease, &self.client, seen.record());
         let (restore, uid) = (self.goal.due_restore(seen), self.goal.uid(seen));
-        ServerSteps { lease, client, servers, objects, record, incarnation, restore, uid }
+        ServerSteps {
+            lease,
+            client,
+            servers,
+            objects,
+            record,
+            incarnation,
+            restore,
+            uid,
+            source: self.cluster.source(),
+        }
     }
 
     async fn act_on_servers(&self, action: &Action) -> Result<ServerReply> {

@@ -3,15 +3,18 @@
 use lifecycle::cluster::preview::{self, Drift, Existence};
 use lifecycle::{Comparison, Pending};
 
+use super::recovery;
 use crate::engine::context::Engine;
 use crate::engine::desired::ServerModel;
 use crate::engine::explain;
 use crate::engine::observe::{Inventory, Listing, StoredCluster, infrastructure_drift};
+use crate::engine::run::Run;
 use crate::error::Result;
 use crate::infra::{ClusterIds, Expected};
 use crate::spec::{Cluster, ClusterConfig, ClusterId, Config};
 
-pub async fn refresh(engine: &Engine, mut cluster: Cluster) -> Result<Option<Cluster>> {
+pub async fn refresh(run: &Run<'_>, mut cluster: Cluster) -> Result<Option<Cluster>> {
+    let engine = run.engine;
     let (azure, ids) = (&engine.azure, cluster.ids());
     let (scope, servers) = (engine.scope(cluster.location(), cluster.azure_tags(Some(&cluster))), ids.servers());
     let (inventory, listing) =
@@ -38,6 +41,7 @@ pub async fn refresh(engine: &Engine, mut cluster: Cluster) -> Result<Option<Clu
         let disconnected = listing.detached(attachments).into_iter().map(|(vm, _)| vm.name.clone()).collect();
         let (found, around) = infrastructure_drift(&scope, &cluster, facts).await?;
         drift = Drift { model: Some(Comparison { digest, edited, disconnected }), ..around };
+        drift.infrastructure.extend(recovery::inspect(run, &cluster, &inventory.summary, &facts.servers).await?);
         cluster.outputs.outbound_ip_addresses = cluster.public_addresses(&found).1.into();
     }
     drift.balancer = scope.pending(&cluster.api_balancer(), inventory.balancer.as_ref())?;

@@ -7,7 +7,7 @@ use lifecycle::{Announced, Pending, servers};
 use super::common::{azure_tags, parsed};
 use crate::error::Result;
 use crate::infra::interfaces::Attachments;
-use crate::infra::{ClusterIds, StoreIds, Tags};
+use crate::infra::{ClusterIds, StoreIds, Tags, lenders};
 use crate::spec::{Cluster, ClusterData, Config, OutboundType, Role, TokenLocation};
 use crate::stored::{Facts, short_hash};
 
@@ -52,6 +52,7 @@ impl Cluster {
             servers: servers::Desired { count: machine.node_count as usize, zones, announced: Announced::ALL },
             version: *self.rke2_version,
             restore: self.restore(),
+            replica: self.replica().map(|replica| lenders::key(&replica.vault)),
             protected: self.deletion_protection,
             prior: prior.map(Self::as_prior),
         };
@@ -68,6 +69,7 @@ impl Cluster {
             incarnation: restore.name.incarnation().to_owned(),
             generation: restore.generation.into(),
             job: format!("restore-{}-{}", restore.generation, short_hash(&restore.name, 8)),
+            external: self.source().vault != self.store().vault,
         })
     }
 

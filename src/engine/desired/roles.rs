@@ -75,6 +75,7 @@ impl Cluster {
     pub(in crate::engine) fn granted_groups(&self) -> BTreeSet<ResourceId> {
         let scopes = self.passwords().chain([self.ids().group, self.store().vault, (*self.subnet_id).clone()]);
         let scopes = scopes.chain(self.control_plane.disk_encryption_set_id.as_deref().cloned());
+        let scopes = scopes.chain(self.replica().map(|replica| replica.vault));
         scopes.map(|scope| group_of(&scope)).collect()
     }
 

@@ -65,6 +65,7 @@ impl<'a> ServerModel<'a> {
                 etcd: &cluster.etcd,
                 security_responder: cluster.addons.security_responder,
                 snapshot_container_url: &facts.container_url,
+                replica: cluster.replica().map(|replica| replica.urls(self.cloud)),
             }),
         }
     }

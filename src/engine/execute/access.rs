@@ -9,7 +9,7 @@ use super::infrastructure;
 use crate::engine::desired::{Found, Infrastructure, ROLES};
 use crate::engine::observe::{Inventory, principal};
 use crate::error::{Error, Result};
-use crate::infra::{ApiBalancer, ClusterIds, Holder, Scope, SecretStore, StoreIds, all, group_of, roles};
+use crate::infra::{ApiBalancer, ClusterIds, Grant, Holder, Scope, SecretStore, StoreIds, all, group_of, roles};
 use crate::spec::{Cluster, Role};
 use crate::stored::{Facts, Keys, Principal};
 
@@ -73,8 +73,10 @@ pub async fn record_settings(scope: &Scope, cluster: &Cluster, keys: &Keys) -> R
     Ok(())
 }
 
-pub async fn grant(scope: &Scope, cluster: &Cluster, access: &Access) -> Result<()> {
-    let grants = cluster.grants(&access.keys.credentials(), &access.servers, &access.agents);
+/// With those that are `borrowed` for a restore, so that one error names all that somebody else must assign.
+pub async fn grant(scope: &Scope, cluster: &Cluster, access: &Access, borrowed: Vec<Grant>) -> Result<()> {
+    let mut grants = cluster.grants(&access.keys.credentials(), &access.servers, &access.agents);
+    grants.extend(borrowed);
     roles::provide(&scope.azure, &grants, !cluster.identity.create_role_assignments).await
 }
 
@@ -113,6 +115,8 @@ pub async fn revoke(
     let subnet = inventory.balancer.as_ref().and_then(ApiBalancer::subnet);
     let mut groups = BTreeSet::from_iter([&ids.group, &store.vault].into_iter().chain(&subnet).map(group_of));
     groups.extend(known.iter().flat_map(|cluster| cluster.granted_groups()));
+    let lenders = inventory.summary.balancer.ours().into_iter().flat_map(|balancer| &balancer.lenders);
+    groups.extend(lenders.filter_map(|id| id.parse().ok()).map(|id| group_of(&id)));
     let mut revocations = Vec::new();
     for principal in principals {
         revocations.extend(groups.iter().map(|group| roles::revoke(azure, principal, group)));

@@ -3,11 +3,12 @@
 //! Terraform's lock does not cover two states, or a run that has lost its lock. So an apply writes its id to the internal
 //! load balancer and looks at it before each step: the last to have written goes on, and any other stops.
 
+use azure::ResourceId;
 use lifecycle::record::Record;
 
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
-use crate::infra::{ApiBalancer, Resource, ResourceSpec, Scope, tags};
+use crate::infra::{ApiBalancer, Resource, ResourceSpec, Scope, lenders, tags};
 
 pub struct Lease<'a> {
     pub run: &'a Run<'a>,
@@ -32,6 +33,12 @@ impl Lease<'_> {
             balancer.set_tag(tags::PROTECTED, Some(&protected.to_string()));
             Ok(())
         };
+        self.scope.ensure_with(&self.balancer, &edit).await.map(drop)
+    }
+
+    /// Records whether the servers may hold roles on the statestore of this `vault`.
+    pub async fn set_lender(&self, vault: &ResourceId, is_lender: bool) -> Result<()> {
+        let edit = |balancer: &mut Resource| self.check(balancer).map(|_| lenders::set(balancer, vault, is_lender));
         self.scope.ensure_with(&self.balancer, &edit).await.map(drop)
     }
 

@@ -7,6 +7,7 @@ pub mod agents;
 pub mod disk_roles;
 pub mod infrastructure;
 mod lease;
+pub mod lenders;
 pub mod nodes;
 pub mod scale_set;
 mod servers;

@@ -15,8 +15,9 @@ use crate::engine::client::NodeClient;
 use crate::engine::desired::Objects;
 use crate::engine::observe::Servers;
 use crate::error::{Error, Result};
+use crate::infra::StoreIds;
 use crate::node::objects::ObjectSet;
-use crate::node::protocol::{Acknowledged, Applied, Blocked, Drained, Fetched, Request, Status, Stored};
+use crate::node::protocol::{Acknowledged, Applied, Blocked, Drained, Fetched, Request, Status, StoreUrls, Stored};
 
 /// All that an action on the servers refers to, as of the decision.
 pub struct ServerSteps<'a> {
@@ -30,6 +31,8 @@ pub struct ServerSteps<'a> {
     /// The restore that is under way, and otherwise the UID of the cluster if it is formed.
     pub restore: Option<&'a Restore>,
     pub uid: Option<&'a str>,
+    /// Where the snapshot is, should the restore be external.
+    pub source: StoreIds,
 }
 
 pub enum ServerReply {
@@ -95,7 +98,8 @@ impl ServerSteps<'_> {
             }
             Action::Restore(server) => {
                 let Restore { job, snapshot, .. } = self.due_restore();
-                self.start_job(server, Request::Restore { id: job.clone(), name: snapshot.clone() }).await?;
+                let source = self.source().await?;
+                self.start_job(server, Request::Restore { id: job.clone(), name: snapshot.clone(), source }).await?;
             }
             Action::Restart(_) => unreachable!("no planner restarts a server"),
         }
@@ -106,8 +110,13 @@ impl ServerSteps<'_> {
         self.restore.expect("only the restore planner asks for this")
     }
 
+    async fn source(&self) -> Result<Option<StoreUrls>> {
+        let cloud = self.lease.scope.azure.cloud().await?;
+        Ok(self.due_restore().external.then(|| self.source.urls(cloud)))
+    }
+
     /// Runs a verb for the cluster, if possible on a server that is not among `except`.
-    async fn order<T: DeserializeOwned>(&self, except: &[String], request: Request) -> Result<T> {
+    pub async fn order<T: DeserializeOwned>(&self, except: &[String], request: Request) -> Result<T> {
         let (Some(server), Some(cluster)) = (self.servers.best(except), self.servers.cluster()) else {
             let name = self.servers.fleet.id.name();
             return Err(Error::command(name, request.verb(), "no server answers for the cluster"));
@@ -173,7 +182,7 @@ impl ServerSteps<'_> {
 
     async fn fetch(&self, server: &str) -> Result<ServerReply> {
         let name = &self.due_restore().snapshot;
-        let request = Request::Fetch { name: name.clone() };
+        let request = Request::Fetch { name: name.clone(), source: self.source().await? };
         let Fetched { rke2_version } = self.client.order(self.servers.fleet.instance(server)?, None, request).await?;
         rke2_version.parse().map(ServerReply::Fetched).map_err(|_| Error::Format(format!("The snapshot {name}")))
     }

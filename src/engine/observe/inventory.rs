@@ -7,7 +7,7 @@ use lifecycle::record::Record;
 use lifecycle::{Presence, Refusal, Rke2Version};
 
 use crate::error::{Error, Result};
-use crate::infra::{ApiBalancer, ClusterIds, Resource, ScaleSet, Tags, tags};
+use crate::infra::{ApiBalancer, ClusterIds, Resource, ScaleSet, Tags, lenders, tags};
 use crate::spec::{Cluster, ClusterConfig, NodePool, NodePoolConfig, State};
 use crate::stored::{Facts, UserData};
 
@@ -50,6 +50,7 @@ impl Inventory {
                 owner: balancer.tag(tags::OWNER).map(str::to_owned),
                 record,
                 protected: balancer.tag(tags::PROTECTED).and_then(|value| value.parse().ok()),
+                lenders: lenders::list(balancer),
             }),
             servers: servers.map(|servers| servers.summary()),
             facts: stored.as_ref().map(|StoredCluster { cluster, facts, .. }| cluster::Facts {
@@ -83,6 +84,15 @@ impl Inventory {
 
     pub fn user_data(&self) -> Option<&UserData> {
         self.stored.as_ref().map(|stored| &stored.user_data)
+    }
+
+    /// Takes in a lender that was just recorded.
+    pub fn add_lender(&mut self, vault: &ResourceId) {
+        if let Presence::Ours(Balancer { lenders, .. }) = &mut self.summary.balancer {
+            let id = lenders::key(vault);
+            lenders.retain(|lender| *lender != id);
+            lenders.push(id);
+        }
     }
 
     /// Takes in the record as it was just read or written.

@@ -9,6 +9,7 @@ mod fleet;
 mod inventory;
 mod listing;
 mod prerequisites;
+pub mod recovery;
 mod servers;
 
 pub use agents::Agents;

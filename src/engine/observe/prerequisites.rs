@@ -5,6 +5,7 @@ use lifecycle::Presence;
 use lifecycle::cluster::apply;
 
 use super::inventory::Inventory;
+use super::recovery::copies_to;
 use crate::error::{Error, Result};
 use crate::infra::network::Network;
 use crate::infra::{Account, ClusterIds, Resource, SecretStore, StoreIds, Vault, network, region, tags};
@@ -22,6 +23,8 @@ pub struct Prerequisites {
     /// Which cluster the statestore serves, and that cluster's id.
     pub holder: Presence<apply::Holder>,
     pub holder_id: Option<ResourceId>,
+    /// It is yet to be taken, and was another cluster's replica.
+    pub was_replica: bool,
 }
 
 impl Prerequisites {
@@ -53,6 +56,11 @@ impl Prerequisites {
             }
             _ => Presence::Absent,
         };
+        let replicated = if presence.is_absent() { secrets.replica_of().await? } else { None };
+        let copier = match &replicated {
+            Some(id) if copies_to(azure, id, store).await => Some(id.clone()),
+            _ => None,
+        };
         let known = cluster.outputs.location.known().map(ToString::to_string);
         let (location, inside) = network.map(|it| (it.location, it.inside)).unzip();
         let location = known.or(location).unwrap_or_else(|| vault.location().to_owned());
@@ -66,8 +74,9 @@ impl Prerequisites {
             subnet_prefixes,
             vault_url: Vault::url(&vault),
             container_url: Account::container_url(store, &account),
-            holder: presence,
-            holder_id: holder.map(|held| held.cluster),
+            holder: if copier.is_some() { Presence::Foreign } else { presence },
+            holder_id: copier.or(holder.map(|held| held.cluster)),
+            was_replica: replicated.is_some(),
         })
     }
 }

@@ -17,6 +17,7 @@ import kube
 import manifests
 import nodes
 import on_demand
+import replica
 import sealing
 import status
 import withdrawal
@@ -43,6 +44,7 @@ ON_THIS_NODE: Dict[str, Callable[[Json], Json]] = {
     "found": jobs.request_founding,
     "fetch": jobs.request_fetch,
     "restore": jobs.request_restore,
+    "replicate": replica.request,
     "restart": jobs.request_restart,
     "withdraw": withdrawal.request,
 }

@@ -16,6 +16,7 @@ from urllib.parse import quote
 import cloud
 import detached
 import host
+import isolation
 import kube
 import manifests
 import nodes
@@ -78,14 +79,14 @@ def request_restore(request: Json) -> Json:
         job = current()
         if job is None or job["id"] != request["id"] or job["state"] == "failed":
             refuse_beside_job()
-            launch(request["id"], "restore", request["name"])
+            launch(request["id"], "restore", request["name"], json.dumps(request.get("source")))
     return {}
 
 
 def request_fetch(request: Json) -> Json:
     if host.load(FETCHED_RECORD).get("name") != request["name"]:
         refuse_beside_job()
-    return {"rke2_version": fetch(request["name"])}
+    return {"rke2_version": fetch(request["name"], request.get("source"))}
 
 
 def request_restart(request: Json) -> Json:
@@ -123,17 +124,22 @@ def rewind_boot() -> None:
     host.register()
 
 
-def fetch(name: str) -> str:
-    """Leaves the verified snapshot at FETCHED, and returns the RKE2 version that took it."""
+def fetch(name: str, source: Optional[Json]) -> str:
+    """Leaves the verified snapshot at FETCHED, and returns the RKE2 version that took it.
+
+    The token of one from another `source` is kept with it, so that a restore which has begun needs no role there.
+    """
     with host.locked("fetch.lock"):
         known = host.load(FETCHED_RECORD)
-        if known.get("name") == name and FETCHED.exists() and snapshots.sha256(FETCHED) == known["sha256"]:
+        is_known = (known.get("name"), known.get("source")) == (name, source)
+        if is_known and FETCHED.exists() and snapshots.sha256(FETCHED) == known["sha256"]:
             return str(known["rke2_version"])
         host.remove(FETCHED_RECORD)
         try:
             options = ["--dump-header", "-", "--output", str(FETCHED)]
-            reply = snapshots.call(f"read {name}", "/" + quote(name), options, patience=cloud.ROLE_DELAY)
-            lines = re.findall(r"^x-ms-meta-(\w+): *(\S*)", snapshots.found(reply, f"snapshot {name}"), re.I | re.M)
+            reply = snapshots.call(f"read {name}", "/" + quote(name), options, (), cloud.ROLE_DELAY, source)
+            head = snapshots.found(reply, f"snapshot {name}", source)
+            lines = re.findall(r"^x-ms-meta-(\w+): *(\S*)", head, re.I | re.M)
             metadata = host.known_format({key.lower(): value for key, value in lines}, f"the snapshot {name}")
             # curl has compared the size with Content-Length.
             checksum = snapshots.sha256(FETCHED)
@@ -142,11 +148,13 @@ def fetch(name: str) -> str:
                     f"the snapshot {name} is truncated or damaged: its {FETCHED.stat().st_size} bytes have the "
                     f"checksum {checksum}, not {metadata.get('sha256')}. Choose another"
                 )
+            token = source and cloud.read_secret(f"{source['vault_url']}/secrets/{snapshots.token_of(name, metadata)}")
         except Failure:
             host.remove(FETCHED)
             raise
-        host.store(FETCHED_RECORD, name=name, sha256=checksum, rke2_version=metadata["rke2_version"])
-        return str(metadata["rke2_version"])
+        version = str(metadata["rke2_version"])
+        host.store(FETCHED_RECORD, name=name, source=source, sha256=checksum, rke2_version=version, token=token)
+        return version
 
 
 @contextmanager
@@ -173,15 +181,20 @@ def found() -> None:
         start_alone()
 
 
-def restore(name: str) -> None:
-    fetch(name)
+def restore(name: str, source: Optional[Json]) -> None:
+    fetch(name, source)
     host.run("systemctl", "stop", BOOT_UNIT)
     try:
         stop_rke2()
         rewind_boot()
+        if source:
+            host.write(host.CONFIG / "token", host.load(FETCHED_RECORD)["token"])
+        began = time.time()
         with without_server():
             reset()
             start_alone()
+            if source and isolation.is_copy(name):
+                isolate(began)
         # The snapshot may know this name from another disk. RKE2 stores this disk's password in its place.
         with kube.connect() as api:
             nodes.forget_password(api, host.node_name())
@@ -189,6 +202,17 @@ def restore(name: str) -> None:
     finally:
         # It waits for this job's lock before it touches RKE2.
         host.run("systemctl", "start", "--no-block", BOOT_UNIT)
+
+
+def isolate(began: float) -> None:
+    with kube.connect() as api:
+        has_lost_node = isolation.isolate(api, began)
+    # A kubelet registers only when it starts.
+    if has_lost_node:
+        stop_rke2()
+        # It now has this node's agent token, and RKE2 dies of a file that is newer than etcd's.
+        host.remove(host.DATA / "server/cred/passwd")
+        start_alone()
 
 
 def reset() -> None:
@@ -213,7 +237,7 @@ def main() -> None:
             if sys.argv[1] == "found":
                 found()
             else:
-                restore(sys.argv[2])
+                restore(sys.argv[2], json.loads(sys.argv[3]))
         except Exception as error:
             host.store(RECORD, id=job_id, state="failed", message=host.describe(error))
             raise

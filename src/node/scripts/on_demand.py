@@ -1,6 +1,7 @@
 """The `snapshot` verb. Apart from snapshots.py, which takes room in a server's custom data."""
 
 import host
+import replica
 import snapshots
 from host import Failure, Json
 from kube import Api
@@ -28,7 +29,9 @@ def snapshot(_: Api, request: Json) -> Json:
         except Failure:
             if name is None:
                 raise
-        return {"name": name}
+    if snapshots.has_replica():
+        replica.make_pass()
+    return {"name": name}
 
 
 def drop_earlier_tries(latest: str) -> None:

@@ -6,16 +6,18 @@ import re
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Dict, Iterable, Iterator, Sequence
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence
 from urllib.parse import quote, urlencode
 from xml.etree import ElementTree
 
 import cloud
 import host
 import kube
-from host import Failure
+from host import Failure, Json
 
 FOLDER = host.DATA / "server/db/snapshots"
+# Its time is that of the last pass of replica.py. Without it, the next is due.
+REPLICATED = host.STATE / "replicated"
 ON_DEMAND = "rke2-azure"
 # With the user's `etcd-s3`, RKE2 would send our snapshots to their bucket, and look there for the one to restore.
 NOT_S3 = "--etcd-s3=false"
@@ -27,21 +29,28 @@ SKEW = 30
 
 
 def call(
-    what: str, target: str, options: Sequence[str] = (), headers: Sequence[str] = (), patience: float = 60
+    what: str,
+    target: str,
+    options: Sequence[str] = (),
+    headers: Sequence[str] = (),
+    patience: float = 60,
+    store: Optional[Json] = None,
 ) -> cloud.Reply:
-    store = host.settings()["snapshots"]
+    """`store` names another container than the cluster's own."""
+    store = store or host.settings()["snapshots"]
+    audience = store["audience"]
     url, headers = store["container_url"].rstrip("/") + target, ["x-ms-version: 2021-08-06", *headers]
 
     def request() -> cloud.Reply:
         date = time.strftime("x-ms-date: %a, %d %b %Y %H:%M:%S GMT", time.gmtime())
-        return cloud.as_identity(store["audience"], url, options, [date, *headers])
+        return cloud.as_identity(audience, url, options, [date, *headers])
 
     return cloud.persist(f"{what} in {store['container_url']}", patience, request)
 
 
-def found(reply: cloud.Reply, what: str) -> str:
+def found(reply: cloud.Reply, what: str, store: Optional[Json] = None) -> str:
     if not reply.ok:
-        raise Failure(f"{host.settings()['snapshots']['container_url']} has no {what} ({reply.problem()})")
+        raise Failure(f"{(store or host.settings()['snapshots'])['container_url']} has no {what} ({reply.problem()})")
     return reply.text
 
 
@@ -54,17 +63,22 @@ def sha256(path: Path) -> str:
 
 
 def stored(key: str) -> Dict[str, str]:
-    """One piece of metadata of this incarnation's snapshots, by name. Other blobs are not ours to count or prune."""
+    return {name: metadata.get(key, "") for name, metadata in listed().items()}
+
+
+def listed(patience: float = 60, store: Optional[Json] = None) -> Dict[str, Dict[str, str]]:
+    """The metadata of this incarnation's snapshots, by name. Other blobs are not ours to count or prune."""
     prefix, marker, values = host.settings()["incarnation"] + "/", "", {}
     while True:
         query = {"restype": "container", "comp": "list", "include": "metadata", "prefix": prefix}
         query.update({"marker": marker} if marker else {})
-        text = found(call("list the snapshots", "?" + urlencode(query)), "container")
+        reply = call("list the snapshots", "?" + urlencode(query), patience=patience, store=store)
+        text = found(reply, "container", store)
         page = ElementTree.fromstring(text.encode())
         for blob in page.iter("Blob"):
             name = blob.findtext("Name", "")
             if re.fullmatch(re.escape(prefix) + r"\d{8}T\d{6}Z-[^/]+", name):
-                values[name] = blob.findtext("Metadata/" + key, "")
+                values[name] = {entry.tag.lower(): entry.text or "" for entry in blob.findall("Metadata/*")}
         marker = page.findtext("NextMarker", "")
         if not marker:
             return values
@@ -87,17 +101,36 @@ def upload(path: Path, taken: int, **notes: str) -> str:
         "rke2_version": host.settings()["rke2_version"],
         **{key: quote(value, safe=" ") for key, value in notes.items() if value},
     }
-    headers = ["x-ms-blob-type: BlockBlob"] + [f"x-ms-meta-{key}: {value}" for key, value in metadata.items()]
-    found(call(f"store {name}", "/" + quote(name), ["--upload-file", str(path)], headers), "container")
+    put(name, path, metadata)
+    host.remove(REPLICATED)
     return name
 
 
+def put(name: str, path: Path, metadata: Json, patience: float = 60, store: Optional[Json] = None) -> None:
+    headers = ["x-ms-blob-type: BlockBlob"] + [f"x-ms-meta-{key}: {value}" for key, value in metadata.items()]
+    reply = call(f"store {name}", "/" + quote(name), ["--upload-file", str(path)], headers, patience, store)
+    found(reply, "container", store)
+
+
+def token_of(name: str, metadata: Json) -> str:
+    """The secret of the server token that opens a snapshot."""
+    return str(metadata.get("server_token") or "server-token-" + name.partition("/")[0])
+
+
+def has_replica() -> bool:
+    return bool(host.settings()["snapshots"].get("replica"))
+
+
 def prune(newest: str) -> None:
+    delete(surplus(listed(), newest))
+
+
+def surplus(blobs: Dict[str, Dict[str, str]], newest: str) -> List[str]:
     """The snapshots of one change count once. `newest` stays even if a wrong clock has named others later."""
-    groups = {name: change or name for name, change in stored("change").items()}
+    groups = {name: metadata.get("change") or name for name, metadata in blobs.items()}
     order = [groups.get(name) for name in [newest, *sorted(groups, reverse=True)]]
     kept = sorted(set(order), key=order.index)[: max(host.settings()["snapshots"]["retention"], 1)]
-    delete(name for name, group in groups.items() if group not in kept)
+    return [name for name, group in groups.items() if group not in kept]
 
 
 def delete(names: Iterable[str]) -> None:

@@ -118,6 +118,10 @@ def tend() -> None:
     try:
         snapshots.upload_scheduled()
     finally:
+        if snapshots.has_replica():
+            import replica
+
+            replica.tend()
         deferred.drop_outdated()
 
 

@@ -8,7 +8,7 @@ use tfplugin::{Diagnostics, Draft, Path};
 use super::Rules;
 use crate::spec::{
     Address, Cidr, Cluster, HelmChart, HttpProxy, IdentityId, Manifest, NoProxyEntry, NodeSettings, OutboundType,
-    Registry, RegistryHost, ReleaseName, Rke2Config, Role,
+    Registry, RegistryHost, ReleaseName, Rke2Config, Role, VaultId,
 };
 
 impl Cluster {
@@ -24,6 +24,7 @@ impl Cluster {
         rules.addons();
         rules.ingress();
         rules.identity();
+        rules.replica();
         rules.registries(&settings.registries);
         rules.proxy(settings.http_proxy_config.as_ref());
         rules.manifests();
@@ -147,6 +148,13 @@ impl Rules<'_, Cluster> {
             && let Err(detail) = crate::spec::ingress::check(version, &config)
         {
             self.refuse(path, detail);
+        }
+    }
+
+    fn replica(&mut self) {
+        let path = "etcd.replica_statestore_id";
+        if self.get::<VaultId>(path).is_some_and(|id| self.is("statestore_id", id)) {
+            self.refuse(path, "This is the cluster's own statestore. Make a second one, in another region.");
         }
     }
 

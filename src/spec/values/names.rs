@@ -175,4 +175,10 @@ impl SnapshotName {
     pub fn incarnation(&self) -> &str {
         &self.0[..12]
     }
+
+    /// When it was taken, if a server has named it.
+    pub fn taken_at(&self) -> Option<time::OffsetDateTime> {
+        let stamp = self.0[13..].split('-').next()?;
+        time::OffsetDateTime::parse(stamp, &time::format_description::well_known::Iso8601::DEFAULT).ok()
+    }
 }

@@ -6,6 +6,7 @@
 use super::goal::{Goal, UsedGeneration};
 use super::inventory::Inventory;
 use super::nodes::{self, NodeStatuses};
+use super::recovery;
 use super::step::{Component, Keys, Step};
 use crate::decision::{Action, Decision, Refusal, Wait};
 use crate::inventory::Presence;
@@ -56,6 +57,7 @@ pub struct RunState {
     nodes: nodes::RunState,
     /// The last step changed only the record, so what the servers said still holds.
     nodes_unchanged: bool,
+    recovery: recovery::RunState,
 }
 
 /// How far a run has come.
@@ -88,7 +90,12 @@ pub fn admit(goal: &Goal, seen: &Observed<'_>) -> Result<RunState, Rejection> {
         _ if goal.due_restore(inventory).is_some() && !goal.announces_restore() => Rejection::UnannouncedRestore,
         _ => {
             check(goal, inventory, &[])?;
-            return Ok(RunState { stage: Stage::Admitted, nodes: Default::default(), nodes_unchanged: false });
+            return Ok(RunState {
+                stage: Stage::Admitted,
+                nodes: Default::default(),
+                nodes_unchanged: false,
+                recovery: Default::default(),
+            });
         }
     })
 }
@@ -114,6 +121,7 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
             Step::Claim { address: lost.map(|facts| facts.address.clone()) }
         }
         Stage::Claimed => return Decision::Act(provision(goal, seen)),
+        Stage::Provisioned if run.recovery.opens_replica(goal) => Step::OpenReplica,
         Stage::Provisioned => Step::WriteModel {
             // A restore keeps one server, and would delete the others.
             first_size: if goal.due_restore(inventory).is_some() { 1 } else { goal.servers.count },
@@ -122,6 +130,9 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
         // Before any node is asked: a server that is cut off can store no snapshot, and no other can join it.
         Stage::ModelWritten => Step::Reconnect,
         Stage::Connected => {
+            if let Some(step) = run.recovery.give_back(goal, inventory) {
+                return Decision::Act(vec![step]);
+            }
             let Some(statuses) = &seen.nodes else { return Decision::Wait(Wait::Cluster) };
             if let Some(decision) = guard_version(goal, inventory, &statuses.live_versions()) {
                 return decision;
@@ -131,12 +142,12 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
             if !statuses.rejected.is_empty() && goal.finished().is_some() && !inventory.record().is_rejoining() {
                 return Decision::Refuse(Refusal::ObjectsRejected);
             }
-            let then = if goal.prior.is_some() { Step::Prune } else { after_pruning(goal, seen) };
+            let then = if goal.prior.is_some() { Step::Prune } else { after_pruning(goal, seen, run) };
             let decision = nodes::plan(goal, inventory, statuses, &run.nodes, waited);
             return decision.into_steps(Step::Nodes, Decision::Act(vec![then]));
         }
-        Stage::Pruned => after_pruning(goal, seen),
-        Stage::Rejoined => conclude(goal, seen),
+        Stage::Pruned => after_pruning(goal, seen, run),
+        Stage::Rejoined => conclude(goal, seen, run),
         // Last of all, so that a restore which is cut off before it is still seen to be unfinished.
         Stage::Converged => match &inventory.record().phase {
             Phase::Formed { incarnation, uid, rejoining: true } => {
@@ -180,11 +191,14 @@ fn guard_version(goal: &Goal, inventory: &Inventory, live: &[Rke2Version]) -> Op
     goal.check_version(inventory, live).err().map(|skew| Decision::Refuse(skew.into()))
 }
 
-fn after_pruning(goal: &Goal, seen: &Observed<'_>) -> Step {
-    if seen.inventory.record().is_rejoining() { Step::RejoinPools } else { conclude(goal, seen) }
+fn after_pruning(goal: &Goal, seen: &Observed<'_>, run: &RunState) -> Step {
+    if seen.inventory.record().is_rejoining() { Step::RejoinPools } else { conclude(goal, seen, run) }
 }
 
-fn conclude(goal: &Goal, seen: &Observed<'_>) -> Step {
+fn conclude(goal: &Goal, seen: &Observed<'_>, run: &RunState) -> Step {
+    if run.recovery.replicates(goal) {
+        return Step::Replicate;
+    }
     let left = seen.nodes.as_ref().map(|nodes| nodes.remainder(&goal.servers)).unwrap_or_default();
     if left.is_empty() { Step::MarkConverged } else { Step::Leave(left) }
 }
@@ -192,6 +206,7 @@ fn conclude(goal: &Goal, seen: &Observed<'_>) -> Step {
 impl RunState {
     /// Notes a step that has ended well.
     pub fn finish(&mut self, step: &Step) {
+        self.recovery.finish(step);
         self.stage = match step {
             Step::StartOver => Stage::StartedOver,
             Step::HoldStatestore => Stage::Holding,
@@ -201,9 +216,10 @@ impl RunState {
             Step::WriteModel { .. } => Stage::ModelWritten,
             Step::Reconnect => Stage::Connected,
             Step::Prune => Stage::Pruned,
-            Step::RejoinPools => Stage::Rejoined,
+            Step::OpenReplica => self.stage,
+            Step::RejoinPools | Step::Replicate => Stage::Rejoined,
             Step::MarkConverged | Step::Leave(_) => Stage::Converged,
-            Step::WriteRecord(_) => {
+            Step::WriteRecord(_) | Step::GiveBack(_) => {
                 self.nodes_unchanged = self.stage == Stage::Connected;
                 self.stage
             }

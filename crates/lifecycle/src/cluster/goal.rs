@@ -3,6 +3,7 @@
 use super::inventory::Inventory;
 use crate::change::OpenChange;
 use crate::record::Phase;
+use crate::recovery;
 use crate::servers;
 use crate::version::{Rke2Version, Skew, check_upgrade};
 
@@ -12,6 +13,8 @@ pub struct Goal {
     pub version: Rke2Version,
     /// As configured. [`Goal::due_restore`] says whether it is still to be done.
     pub restore: Option<Restore>,
+    /// The id of the statestore that gets a copy of every snapshot, in lower case.
+    pub replica: Option<String>,
     pub protected: bool,
     /// `None` for a create.
     pub prior: Option<Prior>,
@@ -25,6 +28,8 @@ pub struct Restore {
     pub generation: u64,
     /// The id under which a server runs it, and reports on it.
     pub job: String,
+    /// It is in another statestore, or a replica's copy in this one. The cluster then keeps its own incarnation.
+    pub external: bool,
 }
 
 /// What Terraform's state holds.
@@ -145,7 +150,7 @@ impl Goal {
 
     /// Whose secrets the servers are to have, or `None` if the cluster has never had any.
     pub(super) fn incarnation<'a>(&'a self, seen: &'a Inventory) -> Option<&'a str> {
-        match (self.due_restore(seen), &seen.record().phase, self.finished()) {
+        match (self.due_restore(seen).filter(|restore| !restore.external), &seen.record().phase, self.finished()) {
             (Some(restore), ..) => Some(&restore.incarnation),
             // The model may name the incarnation of a restore that was given up.
             (None, Phase::Missing | Phase::Forming { .. } | Phase::Restoring { .. }, Some(finished)) => {
@@ -153,6 +158,12 @@ impl Goal {
             }
             (None, ..) => seen.incarnation(),
         }
+    }
+
+    /// The statestores on which the servers hold roles that they need no more.
+    pub fn stale_lenders<'a>(&self, seen: &'a Inventory) -> Vec<&'a str> {
+        let lenders = seen.balancer.ours().map_or(&[][..], |balancer| &balancer.lenders);
+        recovery::stale_lenders(lenders, self.replica.as_deref(), self.due_restore(seen).is_some())
     }
 
     pub fn running_version(&self, seen: &Inventory) -> Option<Rke2Version> {

@@ -22,6 +22,8 @@ pub struct Balancer {
     pub record: Record,
     /// What an update last recorded of `deletion_protection`.
     pub protected: Option<bool>,
+    /// The statestores on which the servers may hold roles for a restore or a replica, by their ids in lower case.
+    pub lenders: Vec<String>,
 }
 
 /// What the servers' model was last written with.

@@ -10,6 +10,7 @@ mod goal;
 mod inventory;
 pub mod nodes;
 pub mod preview;
+mod recovery;
 mod step;
 
 pub use goal::{Finished, Goal, Prior, Restore, UsedGeneration};

@@ -33,6 +33,12 @@ pub enum Step {
         first_size: usize,
         running: Option<Rke2Version>,
     },
+    /// Tell the replica whose it is, and give the servers their roles on it.
+    OpenReplica,
+    /// Have a server copy what the replica lacks.
+    Replicate,
+    /// Remove the servers' roles on these statestores.
+    GiveBack(Vec<String>),
     /// Put VMs back into the backend pools and the security group that they were taken out of.
     Reconnect,
     Nodes(Action),
@@ -84,6 +90,9 @@ impl fmt::Display for Step {
             Self::Ensure(component) => write!(f, "bringing {component} up to date"),
             Self::GrantAccess { .. } => f.write_str("giving the nodes their keys and roles"),
             Self::WriteModel { .. } => f.write_str("writing the scale set's model"),
+            Self::OpenReplica => f.write_str("giving the servers their roles on the replica"),
+            Self::Replicate => f.write_str("copying snapshots to the replica"),
+            Self::GiveBack(_) => f.write_str("removing the servers' roles on other statestores"),
             Self::Reconnect => f.write_str("checking the VMs' network interfaces"),
             Self::Nodes(action) => action.fmt(f),
             Self::Prune => f.write_str("removing unused addresses and roles"),

@@ -66,13 +66,17 @@ pub fn losses(seen: &Inventory, is_recoverable: Option<bool>, has_container: boo
     vault.into_iter().chain(blobs).collect()
 }
 
-/// Why we gave somebody the roles of a reader, as the assignment records it. Those of earlier releases do not say.
+/// Why we gave somebody a role on a statestore, as the assignment records it. Those of earlier releases do not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// They were in `reader_object_ids`.
     Listed,
     /// They ran an apply.
     Caller,
+    /// They are servers, and read a snapshot in order to restore it.
+    Restore,
+    /// They are servers, and copy their snapshots to a replica.
+    Replica,
 }
 
 /// Who counts as listed among those who are `granted` roles. An `importer` takes all others whose reason is unknown, so

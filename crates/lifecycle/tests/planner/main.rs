@@ -16,6 +16,7 @@ mod messages;
 mod model;
 mod pool;
 mod progress;
+mod recovery;
 mod rejoin;
 mod restore;
 mod servers;

@@ -13,6 +13,8 @@ mod manifests;
 #[cfg(target_os = "linux")]
 mod prepare;
 #[cfg(target_os = "linux")]
+mod recovery;
+#[cfg(target_os = "linux")]
 mod reporter;
 #[cfg(target_os = "linux")]
 mod requirements;

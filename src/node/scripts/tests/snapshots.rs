@@ -6,18 +6,18 @@ use super::ctl::{check, waiting_server};
 use super::vm::{NAME, SERVER_PASSWORD, Vm, node, now, sha256};
 use super::world::Blob;
 
-const LOCAL: &str = "/var/lib/rancher/rke2/server/db/snapshots";
+pub const LOCAL: &str = "/var/lib/rancher/rke2/server/db/snapshots";
 const OLD: [&str; 4] =
     ["3f9c/20200101T000000Z-a", "3f9c/20200102T000000Z-b", "3f9c/20200103T000000Z-a", "3f9c/20200104T000000Z-b"];
 const NOT_OURS: [&str; 3] = ["0000/20100101T000000Z-a", "3f9c/0-notes.txt", "3f9c0/20100101T000000Z-a"];
 
-fn blob(bytes: &[u8], reason: &str) -> Blob {
+pub fn blob(bytes: &[u8], reason: &str) -> Blob {
     let checksum = sha256(bytes);
     let metadata = [("format", "1"), ("sha256", &checksum), ("rke2_version", "v1.35.7+rke2r1"), ("reason", reason)];
     Blob { metadata: metadata.map(|(key, value)| (key.into(), value.into())).into(), bytes: bytes.into() }
 }
 
-fn tick(vm: &Vm) -> bool {
+pub fn tick(vm: &Vm) -> bool {
     vm.bash(&["/var/lib/rke2-azure/step.sh", "tend"], &[]).status.success()
 }
 

@@ -18,6 +18,9 @@ pub struct World {
     /// By host and path.
     pub downloads: BTreeMap<String, Vec<u8>>,
     pub secrets: BTreeMap<String, String>,
+    pub secret_tags: BTreeMap<String, Value>,
+    /// A second statestore, at `other.vault.test` and `other.blob.test`.
+    pub other: Option<Box<World>>,
     pub blobs: BTreeMap<String, Blob>,
     pub container_is_gone: bool,
     pub cluster_answers: bool,
@@ -84,7 +87,10 @@ impl World {
     fn answer(&mut self, request: &Request) -> Reply {
         let has = |name: &str, value: &str| request.headers.get(name).is_some_and(|found| found == value);
         let (host, path) = (request.url.host_str().unwrap(), request.url.path());
-        match host {
+        if let Some(other) = self.other.as_mut().filter(|_| host.starts_with("other.")) {
+            return other.answer(request);
+        }
+        match host.trim_start_matches("other.") {
             "169.254.169.254" if !has("metadata", "true") => reply(400, ""),
             "169.254.169.254" => reply(200, json!({ "access_token": ACCESS_TOKEN, "compute": { "vmId": VM_ID } })),
             "vault.test" | "blob.test" if !has("authorization", &format!("Bearer {ACCESS_TOKEN}")) => reply(401, ""),
@@ -103,8 +109,10 @@ impl World {
         if request.method == "PUT" {
             let body: Value = serde_json::from_slice(&request.body).unwrap();
             self.secrets.insert(name.into(), body["value"].as_str().unwrap().into());
+            self.secret_tags.insert(name.into(), body["tags"].clone());
         }
-        self.secrets.get(name).map_or(reply(404, ""), |value| reply(200, json!({ "value": value })))
+        let tags = self.secret_tags.get(name);
+        self.secrets.get(name).map_or(reply(404, ""), |value| reply(200, json!({ "value": value, "tags": tags })))
     }
 
     fn storage(&mut self, request: &Request, name: Option<&str>) -> Reply {
@@ -163,6 +171,11 @@ impl World {
                 answer
             }
             ("/api/v1/nodes", _) => reply(200, json!({ "items": Vec::from_iter(self.nodes.values()) })),
+            ("/api/v1/persistentvolumes" | "/apis/storage.k8s.io/v1/volumeattachments", _) => {
+                let kind = path.rsplit('/').next().unwrap();
+                let items = self.objects.iter().filter(|(key, _)| key.starts_with(kind)).map(|(_, object)| object);
+                reply(200, json!({ "items": Vec::from_iter(items) }))
+            }
             ("/api/v1/pods", _) => reply(200, json!({ "metadata": {}, "items": self.pods })),
             ("/api/v1/namespaces/kube-system", _) => reply(200, json!({ "metadata": { "uid": UID } })),
             _ => self.object(request, path).map_or(reply(404, "{}"), |found| reply(200, found)),

@@ -263,3 +263,38 @@ pub fn after(actions: &[Action], text: &str) -> String {
     }
     terse(&apply::plan(&goal, &seen, &run, words.get("waited").unwrap_or(0)))
 }
+
+#[test]
+fn an_external_restore_keeps_the_clusters_own_keys() {
+    let keys = |text| plain(provisioning(text).into_iter().rev().nth(2).unwrap());
+    let cases = [
+        ("restore=1 external", "GrantAccess { keys: Generate, reserve: true }"),
+        ("restore=1 external restorer=a model=a", "GrantAccess { keys: Kept, reserve: false }"),
+        ("restore=1 external finished formed=a model=a", "GrantAccess { keys: Kept, reserve: false }"),
+        ("restore=1 external finished restorer=a", "GrantAccess { keys: Load(state), reserve: false }"),
+    ];
+    check(keys, &cases);
+}
+
+#[test]
+fn a_replica_is_opened_before_the_model_and_filled_last() {
+    let before_model = |text| plain(opening(text).into_iter().rev().nth(1).unwrap().pop().unwrap());
+    check(before_model, &[("replica=r", "OpenReplica"), ("", "Ensure(SecurityGroups)")]);
+    let cases = [
+        ("count=1 formed=a set replica=r lender=r: a", "[Replicate] [MarkConverged] Done"),
+        ("count=1 formed=a set replica=r finished: a", "[Prune] [Replicate] [MarkConverged] Done"),
+        ("count=3 formed=a set replica=r: a", "[Nodes(Add(2))]"),
+    ];
+    check(ending, &cases);
+}
+
+#[test]
+fn roles_on_other_statestores_are_given_back_once_no_restore_needs_them() {
+    let cases = [
+        ("count=3 formed=a set lender=s restore=1 external restored=1: a", "[GiveBack([s])] [Nodes(Add(2))]"),
+        ("count=3 formed=a set lender=s lender2=r: a", "[GiveBack([s, r])] [Nodes(Add(2))]"),
+        ("count=3 formed=a set lender=s lender2=r replica=r: a", "[GiveBack([s])] [Nodes(Add(2))]"),
+        ("count=1 formed=a set lender=s restore=1 external: a", "[Nodes(Fetch(a))]"),
+    ];
+    check(ending, &cases);
+}

@@ -29,16 +29,23 @@ fn prior(words: &mut Words) -> Option<Prior> {
 
 /// Of the snapshot `s` unless another is named, of the incarnation `snapshot`.
 fn restore(generation: u64, snapshot: Option<String>) -> Restore {
-    Restore { snapshot: snapshot.unwrap_or("s".into()), incarnation: "snapshot".into(), generation, job: "r".into() }
+    Restore {
+        snapshot: snapshot.unwrap_or("s".into()),
+        incarnation: "snapshot".into(),
+        generation,
+        job: "r".into(),
+        external: false,
+    }
 }
 
-/// `restore=N` asks for a restore, and `protect` for protection.
+/// `restore=N` asks for a restore, which may be `external`, `replica=ID` for a replica, and `protect` for protection.
 fn goal(words: &mut Words) -> Goal {
     Goal {
         servers: crate::servers::desired(words),
         protected: words.has("protect"),
         version: minor(words.get("version").unwrap_or(35)),
-        restore: words.get("restore").map(|generation| restore(generation, None)),
+        restore: words.get("restore").map(|it| Restore { external: words.has("external"), ..restore(it, None) }),
+        replica: words.get("replica"),
         prior: prior(words),
     }
 }
@@ -70,6 +77,8 @@ fn inventory(words: &mut Words) -> Inventory {
     let facts =
         words.get("model").map(|incarnation| Facts { incarnation, address: "10.0.0.4".into(), protected, leftovers });
     let is_implied = record != Record::default() || owner.is_some();
-    let balancer = Balancer { marked: !words.has("lb-unmarked"), owner, record, protected: words.get("lb-protected") };
+    let lenders = Vec::from_iter(["lender", "lender2"].into_iter().filter_map(|word| words.get(word)));
+    let balancer =
+        Balancer { marked: !words.has("lb-unmarked"), owner, record, protected: words.get("lb-protected"), lenders };
     Inventory { balancer: words.presence("lb", is_implied, balancer), servers: words.scale_set(facts.is_some()), facts }
 }
