@@ -10,7 +10,7 @@ use super::client::{ControlPlane, NodeClient};
 use super::context::Engine;
 use super::observe::{Fleet, Inventory, StoredCluster};
 use crate::error::{Error, Result};
-use crate::infra::{Account, ClusterIds, Grantee, Resource, StoreIds, roles};
+use crate::infra::{Account, ClusterIds, Grantee, Resource, SecretStore, StoreIds, roles};
 use crate::node::kubeconfig::{Kubeconfig, mint};
 use crate::node::protocol::{Request, Stored};
 use crate::spec::{ClusterId, SnapshotName, VaultId};
@@ -31,7 +31,13 @@ pub async fn kubeconfig(
 ) -> Result<(String, Kubeconfig)> {
     let (azure, ids) = (&engine.azure, ClusterIds::of(id));
     let (seen, StoredCluster { cluster, facts, .. }) = Inventory::find(azure, &ids).await?;
-    let name = Credentials::first(seen.incarnation().unwrap_or(&facts.keys.incarnation)).authorities();
+    let mut in_force = Credentials::first(seen.incarnation().unwrap_or(&facts.keys.incarnation));
+    in_force.generation.authorities = match seen.record().rotations.of(&in_force.incarnation) {
+        Some(rotation) => rotation.authorities_in_force(),
+        None if in_force.incarnation == facts.keys.incarnation => facts.keys.generation.authorities,
+        None => SecretStore { azure, store: &cluster.store() }.newest(&in_force.incarnation).await?.authorities,
+    };
+    let name = in_force.authorities();
     let vault_url = &facts.vault_url;
     let authorities = match azure.secret(vault_url, &name).await {
         Err(error)

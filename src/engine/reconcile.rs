@@ -107,7 +107,7 @@ pub async fn reconcile<R: Reconciler>(run: &Run<'_>, reconciler: &mut R) -> Resu
         steps.iter().filter_map(PlanStep::action).for_each(|action| stopwatch.act(action));
         match execute(run, &subject, reconciler, &steps).await {
             Ok(()) => failures = Failures::default(),
-            Err(error) if steps.iter().all(|step| step.action().is_some()) => {
+            Err(error) if steps.iter().all(PlanStep::is_decided_again) => {
                 failures.absorb(run, error).await?;
                 repeats = repeats.saturating_sub(1);
             }

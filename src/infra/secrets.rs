@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 
 use azure::{Azure, ResourceId};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use lifecycle::rotation::{self, Generation};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::names::StoreIds;
 use super::tags;
 use crate::error::{Error, Result};
-use crate::node::secrets::Secrets;
+use crate::node::secrets::{self, Secrets};
 use crate::stored::{Credentials, KUBECONFIG_NAME, Keys, SSH_KEY_NAME};
 
 /// Its tags say which cluster the statestore serves.
@@ -22,6 +23,8 @@ const HOLDER: &str = "holder";
 const PUBLIC: &str = "public";
 pub(super) const CLUSTER: &str = "cluster";
 pub(super) const SETTINGS: &str = "settings";
+/// On the agent token, which is the last of a generation to be written.
+const GENERATION: [&str; 2] = ["generation", "authorities"];
 const UNUSED: &str = "unused-incarnation";
 
 /// The cluster that a statestore served last.
@@ -55,11 +58,6 @@ impl SecretStore<'_> {
     /// Makes and stores the secrets of a new incarnation.
     pub async fn generate(&self) -> Result<Keys> {
         let made = tokio::task::spawn_blocking(Secrets::generate).await.expect("making keys does not panic");
-        let with_public = |value: &str, public: &str| {
-            let mut secret = secret(value);
-            tags::set_long(&mut secret, PUBLIC, &BASE64_STANDARD.encode(public));
-            secret
-        };
         let (incarnation, ssh_public_key) = (made.incarnation.to_string(), made.ssh_public_key.to_string());
         let names = Credentials::first(&incarnation);
         let secrets = [
@@ -74,15 +72,58 @@ impl SecretStore<'_> {
         for (name, secret) in secrets {
             self.write(&name, secret).await?;
         }
-        Ok(Keys { incarnation, ca_certificate: made.server_ca_pem.clone(), ssh_public_key })
+        Ok(Keys {
+            incarnation,
+            ca_certificate: made.server_ca_pem.clone(),
+            ssh_public_key,
+            generation: names.generation,
+        })
     }
 
-    /// The keys of an incarnation that was made earlier.
+    /// Makes and stores the server token of the generation `to`, and its CAs if they are new with it. No node has either
+    /// yet, so what an earlier try has left is overwritten.
+    pub async fn issue(&self, to: &Credentials) -> Result<()> {
+        let ca_certificate = if to.generation.authorities == to.generation.tokens {
+            let (value, certificate) = secrets::authorities();
+            self.write(&to.authorities(), with_public(value.expose_secret(), &certificate)).await?;
+            certificate
+        } else {
+            self.public(&to.authorities()).await?
+        };
+        self.write(&to.server_token(), secret(secrets::server_token(&ca_certificate).expose_secret())).await
+    }
+
+    /// Makes `to` the incarnation's newest generation, by giving it its agent token, unless it has one.
+    pub async fn renew_agent_token(&self, to: &Credentials) -> Result<()> {
+        if self.newest(&to.incarnation).await? == to.generation {
+            return Ok(());
+        }
+        let mut token = secret(secrets::agent_token(&self.public(&to.authorities()).await?).expose_secret());
+        for (tag, number) in GENERATION.into_iter().zip([to.generation.tokens, to.generation.authorities]) {
+            tags::set(&mut token, tag, Some(&number.to_string()));
+        }
+        self.write(&to.agent_token(), token).await
+    }
+
+    pub async fn newest(&self, incarnation: &str) -> Result<Generation> {
+        let token = self.read(&Credentials::first(incarnation).agent_token()).await?;
+        let [tokens, authorities] =
+            GENERATION.map(|tag| tags::get(&token, tag).and_then(|number| number.parse().ok()).unwrap_or(0));
+        Ok(Generation { tokens, authorities })
+    }
+
+    /// The newest keys of an incarnation that was made earlier.
     pub async fn keys(&self, incarnation: &str) -> Result<Keys> {
-        let authorities = Credentials::first(incarnation).authorities();
+        let generation = self.newest(incarnation).await?;
+        self.keys_of(rotation::Secrets { incarnation: incarnation.to_owned(), generation }).await
+    }
+
+    pub async fn keys_of(&self, secrets: rotation::Secrets) -> Result<Keys> {
+        let names = Credentials::from(secrets);
+        let authorities = names.authorities();
         let (ca_certificate, ssh_public_key) =
             futures::try_join!(self.public(&authorities), self.public(SSH_KEY_NAME))?;
-        Ok(Keys { incarnation: incarnation.to_owned(), ca_certificate, ssh_public_key })
+        Ok(Keys { incarnation: names.incarnation, ca_certificate, ssh_public_key, generation: names.generation })
     }
 
     /// What the snapshots of an incarnation depend on. Version 0.1.0 did not record that.
@@ -125,6 +166,12 @@ impl SecretStore<'_> {
 
 fn secret(value: &str) -> Value {
     json!({ "tags": { "format": "1" }, "properties": { "value": value } })
+}
+
+fn with_public(value: &str, public: &str) -> Value {
+    let mut secret = secret(value);
+    tags::set_long(&mut secret, PUBLIC, &BASE64_STANDARD.encode(public));
+    secret
 }
 
 /// A secret of which only the tags matter. Azure may ignore a write that repeats the value.

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::json::{self, named, overlay, share};
 use super::resource::ResourceSpec;
-use crate::spec::API_PORT;
+use crate::spec::{API_PORT, SUPERVISOR_PORT};
 
+const ALLOW_API: &str = "rke2-allow-api";
 const DENY_SSH: &str = "rke2-deny-ssh";
 const ETCD_PORTS: &str = "2379-2381";
 
@@ -46,13 +47,22 @@ impl SecurityGroup {
     /// `etcd` is the servers' subnet; within it, etcd's own client certificates keep agents out.
     pub fn servers(id: ResourceId, api: &[String], ssh: &[String], etcd: &[String]) -> Self {
         let rules = [
-            rule("rke2-allow-api", 100, "Allow", &API_PORT.to_string(), &disjoint(api)),
+            rule(ALLOW_API, 100, "Allow", &API_PORT.to_string(), &disjoint(api)),
             rule("rke2-allow-ssh", 110, "Allow", "22", &disjoint(ssh)),
             rule("rke2-allow-etcd", 120, "Allow", ETCD_PORTS, etcd),
             rule(DENY_SSH, 400, "Deny", "22", &["*"]),
             rule("rke2-deny-etcd", 410, "Deny", ETCD_PORTS, &["*"]),
         ];
         Self { id, rules: rules.into_iter().flatten().collect() }
+    }
+
+    /// Closes the API and the supervisor to all, ahead of every other rule. A restored server is alone until it has been
+    /// given new credentials, and does not pass this group to reach itself.
+    pub fn closed(mut self) -> Self {
+        self.rules.retain(|rule| rule["name"] != ALLOW_API);
+        self.rules.extend(rule("rke2-close-api", 100, "Deny", &API_PORT.to_string(), &["*"]));
+        self.rules.extend(rule("rke2-close-supervisor", 101, "Deny", &SUPERVISOR_PORT.to_string(), &["*"]));
+        self
     }
 
     /// Closes what is exposed to all but the `inside` ranges and those that are allowed by name. If the ranges could not

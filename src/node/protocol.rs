@@ -27,9 +27,10 @@ pub enum Request {
     RemoveOthers { keep: Vec<String> },
     Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String> },
     Snapshot { reason: &'static str, change: Option<String> },
-    Fetch { name: String, source: Option<StoreUrls> },
-    Restore { id: String, name: String, source: Option<StoreUrls> },
+    Fetch { name: String, source: Option<StoreUrls>, token: Option<String> },
+    Restore { id: String, name: String, source: Option<StoreUrls>, token: Option<String> },
     Replicate { patience: u64 },
+    Rotate { step: &'static str, id: String, secrets: Option<SecretNames>, cas: bool },
     Restart { id: String },
     Withdraw {},
 }
@@ -41,6 +42,13 @@ pub struct StoreUrls {
     pub container_url: String,
     /// Of a token for the container.
     pub audience: String,
+}
+
+/// The secrets that differ between two generations, as `node.json` and a snapshot name them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SecretNames {
+    pub server_token: String,
+    pub authorities: String,
 }
 
 /// The nodes of one scale set, and what they should look like.
@@ -87,6 +95,7 @@ impl Request {
             Self::Restore { .. } => "restore",
             Self::Replicate { .. } => "replicate",
             Self::Restart { .. } => "restart",
+            Self::Rotate { .. } => "rotate",
             Self::Withdraw {} => "withdraw",
         }
     }
@@ -95,7 +104,7 @@ impl Request {
     pub fn time_limit(&self) -> u64 {
         match self {
             Self::Wait { timeout, .. } | Self::Drain { timeout, .. } => timeout + 300,
-            Self::Snapshot { .. } | Self::Fetch { .. } | Self::Replicate { .. } => 1800,
+            Self::Snapshot { .. } | Self::Fetch { .. } | Self::Replicate { .. } | Self::Rotate { .. } => 1800,
             _ => 600,
         }
     }
@@ -318,6 +327,14 @@ pub struct Stored {
 #[derive(Debug, Deserialize)]
 pub struct Fetched {
     pub rke2_version: String,
+    #[serde(flatten)]
+    pub secrets: Option<SecretNames>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Rotated {
+    /// The public half of a new service account key, as a JSON web key.
+    pub service_key: Option<Value>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,4 +1,4 @@
-//! Makes a new cluster's tokens, certificate authorities and SSH key.
+//! Makes a cluster's tokens, certificate authorities and SSH key.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::encoding::AsDer;
@@ -10,6 +10,8 @@ use ssh_key::public::{KeyData, RsaPublicKey};
 
 use super::pki::{Authorities, PkiError};
 use crate::spec::{SshPublicKey, pem};
+
+const RANDOM: &str = "making keys needs only the system's random numbers";
 
 /// All that must exist before a cluster's first VM does. `docs/development/node-protocol.md` gives the formats.
 #[derive(Debug)]
@@ -31,25 +33,42 @@ impl Secrets {
     ///
     /// If the operating system gives no random numbers.
     pub fn generate() -> Self {
-        Self::try_generate().expect("making keys needs only the system's random numbers")
+        Self::try_generate().expect(RANDOM)
     }
 
     fn try_generate() -> Result<Self, PkiError> {
         let authorities = Authorities::generate()?;
-        // RKE2 hashes a file that has one certificate byte for byte, and not the certificate's DER.
-        let ca_hash = hex::encode(digest(&SHA256, authorities.server_certificate.as_bytes()));
-        let token = |user| random_hex::<32>().map(|password| format!("K10{ca_hash}::{user}:{password}").into());
         let ssh_key = rsa::KeyPair::generate(rsa::KeySize::Rsa2048)?;
         Ok(Self {
             incarnation: random_hex::<6>()?,
-            server_token: token("server")?,
-            agent_token: token("node")?,
+            server_token: server_token(&authorities.server_certificate),
+            agent_token: agent_token(&authorities.server_certificate),
             authorities: authorities.to_json(),
             server_ca_pem: authorities.server_certificate,
             ssh_private_key: pem("PRIVATE KEY", ssh_key.as_der()?.as_ref()).into(),
             ssh_public_key: openssh(ssh_key.public_key()).ok_or(PkiError::Crypto)?,
         })
     }
+}
+
+/// New CAs: the value of their secret, and the server CA's certificate.
+pub fn authorities() -> (SecretString, String) {
+    let authorities = Authorities::generate().expect(RANDOM);
+    (authorities.to_json(), authorities.server_certificate)
+}
+
+pub fn server_token(server_ca_pem: &str) -> SecretString {
+    token("server", server_ca_pem)
+}
+
+pub fn agent_token(server_ca_pem: &str) -> SecretString {
+    token("node", server_ca_pem)
+}
+
+fn token(user: &str, server_ca_pem: &str) -> SecretString {
+    // RKE2 hashes a file that has one certificate byte for byte, and not the certificate's DER.
+    let ca_hash = hex::encode(digest(&SHA256, server_ca_pem.as_bytes()));
+    format!("K10{ca_hash}::{user}:{}", random_hex::<32>().expect(RANDOM)).into()
 }
 
 fn random_hex<const BYTES: usize>() -> Result<String, PkiError> {

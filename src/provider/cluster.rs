@@ -7,7 +7,7 @@ use tfplugin::{Attribute, Diagnostics, Draft, Plan};
 
 use super::disruption::{Disruption, warn_of_remains, with_repair_advice};
 use super::resource::{Planner, keep, plan_image, refuse};
-use super::{Client, expiry, recovery, unknowns};
+use super::{Client, expiry, recovery, rotation, unknowns};
 use crate::engine::cluster::{Preview, check_create, preview};
 use crate::engine::{NodePreview, Run};
 use crate::error::Result;
@@ -61,6 +61,7 @@ impl Planner for Cluster {
         }
         if client.online().is_none() {
             if let Some((prior, planned)) = &update {
+                rotation::plan(run, plan, prior, planned, None);
                 let goal = planned.goal(Some(prior));
                 let restore = goal.restore.as_ref().filter(|_| goal.announces_restore());
                 restore.iter().for_each(|restore| warn_of_restore(run, planned, &restore.snapshot));
@@ -91,6 +92,7 @@ impl Planner for Cluster {
         refuse(plan, with_repair_advice(shortages, prior.as_ref()));
         if let Some((prior, planned)) = update {
             plan_identity(&mut plan.planned, &preview);
+            rotation::plan(run, plan, prior, &planned, preview.rotation.as_ref());
             if preview.doubts_quorum {
                 let detail = "Half of its servers or more do not report themselves as healthy. If they are not back by \
                               then, the apply changes no server, and fails. Fix them, or set etcd_snapshot_restore.";
@@ -234,7 +236,7 @@ fn plan_identity(planned: &mut Draft<Cluster>, preview: &Preview) {
 }
 
 const AFTER_RESTORE: &str = "The snapshot's Nodes whose VMs do not exist are deleted. Its manifests and charts that this \
-                             configuration lacks stay, and the next plan names them for deletion.";
+                             configuration lacks stay, and the next plan names them for deletion. Its role bindings return, also those that were removed since. If its tokens or CAs have been rotated since, this apply replaces them again, and until then the servers' ports 6443 and 9345 are closed.";
 
 fn warn_of_restore(run: &Run<'_>, cluster: &Cluster, snapshot: &str) {
     let detail = format!(

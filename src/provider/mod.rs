@@ -14,6 +14,7 @@ mod recovery;
 #[cfg(test)]
 mod reference;
 pub(crate) mod resource;
+mod rotation;
 mod settings;
 mod snapshots;
 mod statestore;

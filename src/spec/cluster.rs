@@ -14,8 +14,8 @@ use super::values::text::literal;
 use super::{
     Address, Airgap, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Config, Cron, GroupName,
     HelmChart, HttpProxy, IdentityId, Location, MAX_TAGS, Machine, Manifest, Node, OutboundType, Registry,
-    RegistryHost, ReleaseName, Rke2Config, SnapshotName, State, SubjectAltName, SubnetId, Tags, Timeouts, VaultId,
-    Version,
+    RegistryHost, ReleaseName, Rke2Config, Rotation, SnapshotName, State, SubjectAltName, SubnetId, Tags, Timeouts,
+    VaultId, Version,
 };
 
 pub type Cluster = State<ClusterConfig>;
@@ -77,6 +77,9 @@ pub struct ClusterConfig {
     /// Restores the cluster from a snapshot, once for each `generation`. All that was written since is lost.
     #[tf(policy = public(Restore))]
     pub etcd_snapshot_restore: Option<SnapshotRestore>,
+    /// Replaces credentials, once for each number that is raised. No node is replaced, and pools need no apply.
+    #[tf(default, policy = public(InPlace))]
+    pub rotation: Rotation,
     /// Whether to run RKE2's CIS profile, and prepare the hosts for it.
     #[tf(default, policy = public(Rollout))]
     pub cis_profile: bool,

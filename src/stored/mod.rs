@@ -8,6 +8,7 @@ pub mod change;
 mod credentials;
 pub mod record;
 mod revision;
+mod rotation;
 #[cfg(test)]
 mod tests;
 mod user_data;

@@ -3,6 +3,7 @@
 
 use lifecycle::record::{Disk, Phase, Record};
 
+use super::rotation;
 use crate::error::{Error, Result};
 
 const PHASE: &str = "rke2-azure-phase";
@@ -12,6 +13,7 @@ const UID: &str = "rke2-azure-uid";
 const RESTORED: &str = "rke2-azure-restored";
 const RESTORED_FROM: &str = "rke2-azure-restored-from";
 const HIGHEST: &str = "rke2-azure-highest";
+const ROTATION: &str = "rke2-azure-rotation";
 
 /// `tag` looks one tag up, and `whose` names the resource in an error. A record that has lost some of its tags is a
 /// missing one.
@@ -28,16 +30,18 @@ pub fn decode<'a>(tag: impl Fn(&str) -> Option<&'a str>, whose: &str) -> Result<
         (None | Some("formed" | "rejoining"), _) => Phase::Missing,
         (Some(_), _) => return Err(Error::Format(format!("The tag {PHASE} of {whose:?}"))),
     };
+    let rotations = tag(ROTATION).map_or(Some(Default::default()), rotation::decode);
     Ok(Record {
         phase,
         restored: tag(RESTORED).and_then(|generation| generation.parse().ok()),
         restored_from: tag(RESTORED_FROM).map(str::to_owned),
         highest: tag(HIGHEST).and_then(|version| version.parse().ok()),
+        rotations: rotations.ok_or_else(|| Error::Format(format!("The tag {ROTATION} of {whose:?}")))?,
     })
 }
 
 /// Each of the record's tags with its value, or with `None` if it must be removed.
-pub fn encode(record: &Record) -> [(&'static str, Option<String>); 7] {
+pub fn encode(record: &Record) -> [(&'static str, Option<String>); 8] {
     let (phase, chosen, formed) = match &record.phase {
         Phase::Missing => (None, None, None),
         Phase::Forming { founder } => (Some("forming"), founder.as_ref(), None),
@@ -55,5 +59,6 @@ pub fn encode(record: &Record) -> [(&'static str, Option<String>); 7] {
         (RESTORED, record.restored.map(|generation| generation.to_string())),
         (RESTORED_FROM, record.restored_from.clone()),
         (HIGHEST, record.highest.map(|version| version.to_string())),
+        (ROTATION, rotation::encode(&record.rotations)),
     ]
 }

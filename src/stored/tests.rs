@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lifecycle::record::{Disk, Phase, Record};
+use lifecycle::rotation::Generation;
 use serde_json::json;
 
 use super::{Credentials, PublicSettings, UserData, image_choice, record};
@@ -108,9 +109,14 @@ fn the_first_generation_is_named_by_its_incarnation_alone() {
     let first = Credentials::first("3f9c");
     assert_eq!(names(first.clone()), ["server-token-3f9c", "agent-token-3f9c", "authorities-3f9c"]);
     assert_eq!(
-        names(Credentials { generation: 2, ..first }),
-        ["server-token-3f9c-2", "agent-token-3f9c-2", "authorities-3f9c-2"]
+        names(Credentials { generation: Generation { tokens: 3, authorities: 2 }, ..first }),
+        ["server-token-3f9c-3", "agent-token-3f9c", "authorities-3f9c-2"]
     );
+    let named = |token, authorities| Credentials::named("3f9c", token, authorities).map(|it| it.generation);
+    assert_eq!(named("server-token-3f9c", "authorities-3f9c"), Some(Generation::default()));
+    assert_eq!(named("server-token-3f9c-3", "authorities-3f9c-2"), Some(Generation { tokens: 3, authorities: 2 }));
+    assert_eq!(named("server-token-3f9c-x", "authorities-3f9c"), None);
+    assert_eq!(named("server-token-3f9c", "authorities-0a0a"), None);
 }
 
 /// If this fails, every cluster would look for a newer image.

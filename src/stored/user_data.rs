@@ -7,6 +7,7 @@ use std::io::{BufReader, Read};
 use azure::ResourceId;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
+use lifecycle::rotation::{Generation, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -128,11 +129,28 @@ pub struct Keys {
     pub incarnation: String,
     pub ca_certificate: String,
     pub ssh_public_key: String,
+    #[serde(default, with = "StoredGeneration", skip_serializing_if = "is_first")]
+    pub generation: Generation,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Generation")]
+struct StoredGeneration {
+    tokens: u32,
+    authorities: u32,
+}
+
+fn is_first(generation: &Generation) -> bool {
+    *generation == Generation::default()
 }
 
 impl Keys {
     pub fn credentials(&self) -> Credentials {
-        Credentials::first(&self.incarnation)
+        self.secrets().into()
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets { incarnation: self.incarnation.clone(), generation: self.generation }
     }
 }
 

@@ -63,6 +63,8 @@ pub enum Remainder {
     Object(String),
     /// One that the configuration has, and the API server would not take.
     Rejected(String),
+    /// Agents that a rotation could not reach.
+    OldTokens,
 }
 
 impl Remainder {
@@ -84,6 +86,7 @@ impl fmt::Display for Remainder {
             Self::UnevenZones => f.write_str("the servers are spread unevenly over their zones"),
             Self::Object(name) => write!(f, "{name} is not in the configuration"),
             Self::Rejected(name) => write!(f, "{name} was rejected"),
+            Self::OldTokens => f.write_str("some agents have an old token"),
         }
     }
 }

@@ -34,6 +34,11 @@ pub trait PlanStep: Clone + PartialEq + fmt::Display {
     fn action(&self) -> Option<&Action> {
         None
     }
+
+    /// Whether that holds of this step.
+    fn is_decided_again(&self) -> bool {
+        self.action().is_some()
+    }
 }
 
 impl PlanStep for Action {
@@ -178,6 +183,11 @@ pub enum Refusal {
          repair, and the next will. Plan and apply again."
     )]
     UnannouncedRepair(String),
+    #[error(
+        "The server {0} is not a Ready voter or takes no command, so it cannot be given new credentials. Restart its VM \
+         or delete it, and plan and apply again."
+    )]
+    RotationBlocked(String),
     #[error("The other objects were applied, and none was deleted. Correct these, and apply again.")]
     ObjectsRejected,
     #[error("The pool {0} still belongs to it. Destroy that pool first.")]
@@ -211,7 +221,7 @@ pub(crate) fn watch(pending: &[&Vm]) -> Option<Decision> {
 }
 
 /// Names a few nodes and counts the rest.
-struct Few<'a>(&'a [String]);
+pub(crate) struct Few<'a>(pub &'a [String]);
 
 impl fmt::Display for Few<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

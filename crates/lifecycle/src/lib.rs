@@ -6,7 +6,8 @@
 //!
 //! There are two levels. [`cluster`] and [`pool`] decide about a whole Terraform resource: whether it may be touched,
 //! what is built or removed in which order, and what a plan shows. For the nodes they consult [`bootstrap`],
-//! [`restore`], [`servers`], [`agents`] and [`rejoin`], which decide about one scale set's VMs.
+//! [`restore`], [`servers`], [`agents`] and [`rejoin`], which decide about one scale set's VMs, and
+//! [`rotation`], which replaces their credentials.
 //! [`statestore`] decides about the third resource, which has no nodes, and [`fit`] has the checks at plan.
 
 pub mod agents;
@@ -30,6 +31,7 @@ pub mod recovery;
 pub mod rejoin;
 mod reporting;
 pub mod restore;
+pub mod rotation;
 pub mod servers;
 pub mod statestore;
 mod surge;

@@ -25,6 +25,7 @@ pub enum Pending {
     /// A `cluster` or a `statestore` whose create failed.
     FinishCreate(&'static str),
     FinishRestore,
+    FinishRotation,
     RebuildRecord,
     /// A scale set, by its name. Its nodes may be outdated, dead or too many.
     Converge(String),
@@ -102,6 +103,7 @@ impl fmt::Display for Pending {
             Self::NewIdentity(name) => write!(f, "take on the new identity {name}"),
             Self::FinishCreate(noun) => write!(f, "finish building the {noun}"),
             Self::FinishRestore => f.write_str("finish the restore"),
+            Self::FinishRotation => f.write_str("finish the rotation"),
             Self::RebuildRecord => f.write_str("rebuild the cluster's record"),
             Self::Converge(name) => write!(f, "{CONVERGE}{name} up to date"),
             Self::UndoEdits(name) => write!(f, "undo changes to the scale set {name}"),

@@ -2,6 +2,7 @@
 //!
 //! It is the one fact that outlives both the servers and Terraform's state, and it changes only by compare-and-swap.
 
+use crate::rotation::Rotations;
 use crate::version::Rke2Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +14,7 @@ pub struct Record {
     pub restored_from: Option<String>,
     /// The newest release that a Ready voter has run since then, if an upgrade has got that far.
     pub highest: Option<Rke2Version>,
+    pub rotations: Rotations,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +49,10 @@ impl Record {
         Self { phase, ..self.clone() }
     }
 
+    pub fn with_rotations(&self, rotations: Rotations) -> Self {
+        Self { rotations, ..self.clone() }
+    }
+
     /// The record once the cluster of this `uid` answers. `restored` is the generation and the snapshot of the restore
     /// that this ends. A generation that was used stays so.
     pub fn formed(&self, incarnation: &str, uid: &str, restored: Option<(u64, &str)>) -> Self {
@@ -57,6 +63,7 @@ impl Record {
             restored: self.restored.max(Some(generation)),
             restored_from: Some(snapshot.into()),
             highest: None,
+            ..self.clone()
         }
     }
 

@@ -161,6 +161,7 @@ pub fn of_plain() -> Vec<Edit> {
         vec![
             (CLUSTER, json!({ "private_cluster_enabled": false, "authorized_ip_ranges": [] })),
             (CLUSTER, json!({ "addons": { "cloud_controller": false, "disk_csi": false } })),
+            (CLUSTER, json!({ "rotation": { "tokens": 1, "encryption_keys": 1, "authorities": 1 } })),
             (CLUSTER, json!({ "etcd_snapshot_restore": { "name": "<incarnation>/snapshot", "generation": 1 } })),
             (
                 CLUSTER,

@@ -160,6 +160,13 @@ impl<'a> NodeClient<'a> {
                     format!("The snapshot {name} cannot be restored"),
                     format!("On {node}: {message}\n\nNothing was stopped. Name another snapshot."),
                 ),
+                Request::Rotate { step, .. } => Error::refused(
+                    "The rotation has stopped",
+                    format!(
+                        "Its step {step} failed on {node}: {message}\n\nCorrect the cause and apply again, and it goes on \
+                         from there."
+                    ),
+                ),
                 _ => failure(message),
             }),
         }

@@ -8,12 +8,14 @@ mod preview;
 mod reconciler;
 mod recovery;
 mod refresh;
+mod rotation;
 mod workloads;
 
 pub use checks::{Planned, check_replica, check_restore};
 pub(super) use destroy::release_statestore;
 pub use preview::{Preview, check_create, preview};
 pub use refresh::find;
+pub use rotation::RotationPreview;
 
 use azure::ResourceId;
 

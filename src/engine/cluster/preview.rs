@@ -3,6 +3,7 @@
 use lifecycle::cluster::{UsedGeneration, apply, preview};
 use lifecycle::forecast;
 
+use super::rotation::RotationPreview;
 use crate::engine::context::Engine;
 use crate::engine::desired::ServerModel;
 use crate::engine::explain;
@@ -27,6 +28,8 @@ pub struct Preview {
     /// Whether the agents' identity, or the API's public address, is not the one in the state and will be made anew.
     pub new_identity: bool,
     pub new_host: bool,
+    /// `None` if Azure was not asked.
+    pub rotation: Option<RotationPreview>,
 }
 
 /// Fails if the update must be refused.
@@ -47,6 +50,7 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
     if let Some(UsedGeneration::Ignored(last)) = goal.used_generation(&inventory.summary) {
         preview.ignored_restore = Some(last);
     }
+    preview.rotation = Some(RotationPreview::new(&goal, &inventory));
     let Some(data) = prior.outputs.cluster_data.known() else { return Ok(preview) };
     if let Some(incarnation) = update.new_incarnation {
         preview.keys = Some(SecretStore { azure, store: &prior.store() }.keys(incarnation).await?);

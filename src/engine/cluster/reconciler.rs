@@ -4,8 +4,9 @@
 //! gathered into the cluster's facts, and the servers are observed only once the model is written from them.
 
 use lifecycle::cluster::apply::{self, Observed, RunState};
-use lifecycle::cluster::{Goal, Keys, Step};
+use lifecycle::cluster::{Component, Goal, Keys, Step};
 use lifecycle::record::Record;
+use lifecycle::rotation::Secrets;
 use lifecycle::{Action, Convergence, Decision, OpenChange, Refusal, Remainder, Rke2Version, Wait, progress};
 
 use super::destroy::tear_down;
@@ -45,6 +46,8 @@ pub struct Replies {
     pub(super) access: Option<Access>,
     pub(super) replica: Option<Opened>,
     takes_snapshots: bool,
+    /// Those of the snapshot that was fetched.
+    pub taken: Option<Secrets>,
     rollout: Option<Rollout>,
     /// What came of applying the user's objects.
     pub workloads: Applied,
@@ -53,7 +56,7 @@ pub struct Replies {
 
 /// The servers, and the objects that they are to apply, once their model is written.
 pub struct Rollout {
-    servers: Servers,
+    pub servers: Servers,
     objects: Objects,
     digest: String,
 }
@@ -137,6 +140,13 @@ impl Reconciler for Apply<'_> {
                 retry(run, ATTEMPTS, || nodes::reconnect(fleet, &wanted)).await?;
             }
             Step::Nodes(action) => return self.act_on_servers(action).await.map(Reply::Servers),
+            Step::BeginRotation(_) => return self.begin_rotation().await.map(Reply::Recorded),
+            Step::Rotate { may_put_off } => return Box::pin(self.rotate(*may_put_off)).await.map(Reply::Recorded),
+            Step::CatchUpAgents => return self.catch_up_agents().await.map(Reply::Recorded),
+            Step::Fence(_) => {
+                lease.read().await?;
+                infrastructure::ensure(scope, &self.desired(), Component::SecurityGroups).await?;
+            }
             Step::Prune => {
                 infrastructure::prune_addresses(scope, &ids, cluster.public_balancer().outbound_addresses).await?;
                 let stale = self.prior.map(|prior| cluster.stale_grants(prior, &self.facts()));
@@ -161,12 +171,17 @@ impl Reconciler for Apply<'_> {
             }
             (Reply::Built(found), ..) => self.replies.built.extend(found),
             (Reply::Granted(access, takes_snapshots), ..) => {
+                self.state.servers_have(access.keys.secrets());
                 (self.replies.access, self.replies.takes_snapshots) = (Some(*access), takes_snapshots)
             }
             (Reply::ReplicaOpened(opened), ..) => self.replies.replica = Some(opened),
             (Reply::ModelWritten(rollout), ..) => self.replies.rollout = Some(*rollout),
             (Reply::Servers(reply), Step::Nodes(action), Some(Rollout { servers, .. })) => match (reply, action) {
-                (ServerReply::Fetched(version), Action::Fetch(server)) => self.state.fetched(server, version),
+                (ServerReply::Fetched(version, secrets), Action::Fetch(server)) => {
+                    self.state.fetched(server, version);
+                    self.state.snapshot_has(secrets.clone());
+                    self.replies.taken = Some(secrets);
+                }
                 (ServerReply::Drained(blocked), _) => servers.fleet.blocked = blocked,
                 (ServerReply::Applied(set, digest, applied), _) => {
                     if *action == Action::ApplyWorkloads {
@@ -195,13 +210,14 @@ impl Reconciler for Apply<'_> {
 }
 
 impl Apply<'_> {
-    fn rollout(&self) -> &Rollout {
+    pub(super) fn rollout(&self) -> &Rollout {
         self.replies.rollout.as_ref().expect("the model is written first")
     }
 
     fn desired(&self) -> Infrastructure {
         let Prerequisites { subnet_prefixes, inside, .. } = &self.prerequisites;
-        Infrastructure::new(&self.cluster.ids(), Some(self.cluster), subnet_prefixes, Some(inside))
+        let closed = self.inventory.summary.record().rotations.is_fenced();
+        Infrastructure::with_ports(&self.cluster.ids(), Some(self.cluster), subnet_prefixes, Some(inside), closed)
     }
 
     async fn grant_access(&self, keys: &Keys, reserve: bool) -> Result<Reply> {
@@ -274,6 +290,7 @@ impl Apply<'_> {
             incarnation,
             restore,
             uid,
+            snapshot_token: self.replies.taken.as_ref().and_then(|taken| self.snapshot_token(taken)),
             source: self.cluster.source(),
         }
     }
@@ -284,7 +301,11 @@ impl Apply<'_> {
         if let Action::Drain { .. } = action {
             scale_set::renew(self.lease.run, &self.rollout().servers.fleet, ServerSteps::DRAIN_SECONDS).await;
         }
-        self.server_steps().execute(action).await
+        let reply = self.server_steps().execute(action).await?;
+        if let ServerReply::Fetched(_, taken) = &reply {
+            self.check_snapshot_token(action, taken).await?;
+        }
+        Ok(reply)
     }
 
     async fn rejoin_pools(&self) -> Result<()> {

@@ -43,6 +43,11 @@ pub async fn refresh(run: &Run<'_>, mut cluster: Cluster) -> Result<Option<Clust
         drift = Drift { model: Some(Comparison { digest, edited, disconnected }), ..around };
         drift.infrastructure.extend(recovery::inspect(run, &cluster, &inventory.summary, &facts.servers).await?);
         cluster.outputs.outbound_ip_addresses = cluster.public_addresses(&found).1.into();
+        // Another state, or an apply that failed later on, may have rotated it.
+        let is_same = cluster.outputs.cluster_data.known().is_some_and(|it| it.incarnation == facts.keys.incarnation);
+        if is_same && inventory.summary.record().rotations.under_way.is_none() {
+            cluster.outputs.cluster_ca_certificate = facts.keys.ca_certificate.clone().into();
+        }
     }
     drift.balancer = scope.pending(&cluster.api_balancer(), inventory.balancer.as_ref())?;
     let pending = preview::pending(&cluster.goal(None), &inventory.summary, &listing.vms(), drift);
@@ -63,6 +68,7 @@ pub async fn find(engine: &Engine, id: &ClusterId) -> Result<Cluster> {
     // The stored settings are those that an apply aimed for, and may not have reached.
     cluster.config.rke2_version = seen.version().map_or(cluster.rke2_version, Into::into);
     cluster.config.etcd_snapshot_restore.take_if(|restore| seen.lacks_restore(restore.generation.into()));
+    cluster.config.rotation = seen.begun_of(cluster.rotation.into()).into();
     cluster.config.deletion_protection = seen.protected() == Some(true);
     cluster.config.control_plane.image_version = user_data.image_version.into();
     cluster.owner_id = seen.balancer.into_ours().and_then(|balancer| balancer.owner).into();

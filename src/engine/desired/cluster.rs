@@ -53,6 +53,7 @@ impl Cluster {
             version: *self.rke2_version,
             restore: self.restore(),
             replica: self.replica().map(|replica| lenders::key(&replica.vault)),
+            rotation: self.rotation.into(),
             protected: self.deletion_protection,
             prior: prior.map(Self::as_prior),
         };
@@ -78,6 +79,7 @@ impl Cluster {
             incarnation: data.incarnation.clone(),
             version: *self.rke2_version,
             restored: self.restore(),
+            rotation: self.rotation.into(),
         });
         let restoring = self.pending().contains(&Pending::FinishRestore.to_string());
         Prior { owner: self.owner_id.known().cloned(), finished, protected: self.deletion_protection, restoring }

@@ -30,6 +30,17 @@ impl Infrastructure {
     /// Version 0.1.0 did not store the ranges that are `inside` the network. Its security groups may stay until the next
     /// update, unless the internet has a path to the servers.
     pub fn new(ids: &ClusterIds, cluster: Option<&Cluster>, prefixes: &[String], inside: Option<&[String]>) -> Self {
+        Self::with_ports(ids, cluster, prefixes, inside, false)
+    }
+
+    /// The same, with the servers' ports `closed` or not.
+    pub fn with_ports(
+        ids: &ClusterIds,
+        cluster: Option<&Cluster>,
+        prefixes: &[String],
+        inside: Option<&[String]>,
+        closed: bool,
+    ) -> Self {
         fn layer<S: ResourceSpec + 'static>(specs: impl IntoIterator<Item = S>) -> Layer {
             specs.into_iter().map(|spec| Box::new(spec) as _).collect()
         }
@@ -40,6 +51,9 @@ impl Infrastructure {
         let mut servers = SecurityGroup::servers(ids.security_group(Role::Server), &api, &ssh, prefixes);
         if let Some(exposure) = cluster.and_then(Cluster::exposure) {
             servers = servers.fenced(exposure, inside.unwrap_or_default());
+        }
+        if closed {
+            servers = servers.closed();
         }
         let agents = if inside.is_some() { SecurityGroup::agents } else { SecurityGroup::first_agents };
         let groups = [servers, agents(ids.security_group(Role::Agent))];

@@ -49,9 +49,17 @@ impl Cluster {
         };
         let (wanted, vault) =
             (self.grants(&facts.keys.credentials(), &facts.servers, &facts.agents), self.store().vault);
-        let mut stale = prior.grants(&Credentials::first(&data.incarnation), &facts.servers, &facts.agents);
+        // The roles on earlier generations of the same incarnation stay, since its snapshots need them.
+        let is_same = data.incarnation == facts.keys.incarnation;
+        let had = if is_same { facts.keys.credentials() } else { Credentials::first(&data.incarnation) };
+        let mut stale = prior.grants(&had, &facts.servers, &facts.agents);
         stale.retain(|grant| !wanted.contains(grant) && grant.scope.parent().as_ref() == Some(&vault));
         stale
+    }
+
+    /// What lets the servers open a snapshot that has these credentials.
+    pub(in crate::engine) fn opening_grant(&self, of: &Credentials, servers: &Principal) -> Grant {
+        servers.grantee().gets(roles::SECRETS_USER, &self.store().secret(&of.server_token()))
     }
 
     /// What the cloud controller needs on a subnet of the nodes' that its role on the cluster's group does not cover.

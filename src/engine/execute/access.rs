@@ -40,6 +40,7 @@ pub async fn prepare(
         match source {
             cluster::Keys::Kept => Ok(kept.expect("the planner saw them").clone()),
             cluster::Keys::Load(incarnation) => secrets.keys(incarnation).await,
+            cluster::Keys::Exactly(generation) => secrets.keys_of(generation.clone()).await,
             cluster::Keys::Generate => secrets.generate().await,
         }
     };

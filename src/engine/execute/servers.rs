@@ -6,6 +6,7 @@
 use lifecycle::cluster::Restore;
 use lifecycle::cluster::nodes::BOOTSTRAP_JOB;
 use lifecycle::record::{Disk, Phase, Record};
+use lifecycle::rotation::Secrets;
 use lifecycle::{Action, Rke2Version};
 use serde::de::DeserializeOwned;
 
@@ -18,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::infra::StoreIds;
 use crate::node::objects::ObjectSet;
 use crate::node::protocol::{Acknowledged, Applied, Blocked, Drained, Fetched, Request, Status, StoreUrls, Stored};
+use crate::stored::Credentials;
 
 /// All that an action on the servers refers to, as of the decision.
 pub struct ServerSteps<'a> {
@@ -33,6 +35,8 @@ pub struct ServerSteps<'a> {
     pub uid: Option<&'a str>,
     /// Where the snapshot is, should the restore be external.
     pub source: StoreIds,
+    /// The secret that opens the snapshot, if the servers' own token may not.
+    pub snapshot_token: Option<String>,
 }
 
 pub enum ServerReply {
@@ -40,8 +44,8 @@ pub enum ServerReply {
     Drained(Vec<Blocked>),
     /// With the set's name and digest.
     Applied(&'static str, String, Applied),
-    /// The version that the snapshot was taken under.
-    Fetched(Rke2Version),
+    /// The version that the snapshot was taken under, and its secrets.
+    Fetched(Rke2Version, Secrets),
     Recorded(Record),
 }
 
@@ -98,8 +102,9 @@ impl ServerSteps<'_> {
             }
             Action::Restore(server) => {
                 let Restore { job, snapshot, .. } = self.due_restore();
-                let source = self.source().await?;
-                self.start_job(server, Request::Restore { id: job.clone(), name: snapshot.clone(), source }).await?;
+                let (source, token) = (self.source().await?, self.snapshot_token.clone());
+                self.start_job(server, Request::Restore { id: job.clone(), name: snapshot.clone(), source, token })
+                    .await?;
             }
             Action::Restart(_) => unreachable!("no planner restarts a server"),
         }
@@ -181,10 +186,17 @@ impl ServerSteps<'_> {
     }
 
     async fn fetch(&self, server: &str) -> Result<ServerReply> {
-        let name = &self.due_restore().snapshot;
-        let request = Request::Fetch { name: name.clone(), source: self.source().await? };
-        let Fetched { rke2_version } = self.client.order(self.servers.fleet.instance(server)?, None, request).await?;
-        rke2_version.parse().map(ServerReply::Fetched).map_err(|_| Error::Format(format!("The snapshot {name}")))
+        let Restore { snapshot: name, incarnation, .. } = self.due_restore();
+        let request =
+            Request::Fetch { name: name.clone(), source: self.source().await?, token: self.snapshot_token.clone() };
+        let Fetched { rke2_version, secrets } =
+            self.client.order(self.servers.fleet.instance(server)?, None, request).await?;
+        let first = Secrets { incarnation: incarnation.clone(), generation: Default::default() };
+        let secrets =
+            secrets.map_or(Some(first), |it| Credentials::named(incarnation, &it.server_token, &it.authorities));
+        let fetched =
+            rke2_version.parse().ok().zip(secrets).map(|(version, secrets)| ServerReply::Fetched(version, secrets));
+        fetched.ok_or_else(|| Error::Format(format!("The snapshot {name}")))
     }
 
     fn disk(&self, server: &str, status: Option<&Status>) -> Result<Disk> {

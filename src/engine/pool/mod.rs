@@ -4,6 +4,7 @@ mod apply;
 mod destroy;
 mod refresh;
 mod rejoin;
+pub(super) mod rotation;
 
 pub use refresh::{has_remains, preview};
 pub(super) use rejoin::rejoin;

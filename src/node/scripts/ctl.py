@@ -18,6 +18,7 @@ import manifests
 import nodes
 import on_demand
 import replica
+import rotation
 import sealing
 import status
 import withdrawal
@@ -46,6 +47,7 @@ ON_THIS_NODE: Dict[str, Callable[[Json], Json]] = {
     "restore": jobs.request_restore,
     "replicate": replica.request,
     "restart": jobs.request_restart,
+    "rotate": rotation.rotate,
     "withdraw": withdrawal.request,
 }
 ON_THE_CLUSTER: Dict[str, Callable[[Api, Json], Json]] = {
@@ -77,7 +79,7 @@ def perform(verb: str, request: Json) -> Json:
         raise Refusal("the nonce is not this disk's: the command was meant for an earlier one")
     if time.time() > (request.get("expires") or 0):
         raise Refusal("the command has expired")
-    if verb != "restart" and not host.is_server():
+    if verb not in ("restart", "rotate") and not host.is_server():
         raise Refusal(f"{verb} needs a server, and this node is an agent")
     if not status.is_installed():
         raise status.Booting()

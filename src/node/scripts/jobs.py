@@ -21,6 +21,7 @@ import kube
 import manifests
 import nodes
 import snapshots
+import supervisor
 from host import STATE, Failure, Json, Refusal
 
 RECORD = STATE / "job.json"
@@ -79,14 +80,18 @@ def request_restore(request: Json) -> Json:
         job = current()
         if job is None or job["id"] != request["id"] or job["state"] == "failed":
             refuse_beside_job()
-            launch(request["id"], "restore", request["name"], json.dumps(request.get("source")))
+            source, token = json.dumps(request.get("source")), request.get("token") or ""
+            launch(request["id"], "restore", request["name"], source, token)
     return {}
 
 
 def request_fetch(request: Json) -> Json:
     if host.load(FETCHED_RECORD).get("name") != request["name"]:
         refuse_beside_job()
-    return {"rke2_version": fetch(request["name"], request.get("source"))}
+    version = fetch(request["name"], request.get("source"))
+    if request.get("token"):
+        keep_token(request["token"])
+    return dict(snapshots.secrets_of(request["name"], host.load(FETCHED_RECORD)), rke2_version=version)
 
 
 def request_restart(request: Json) -> Json:
@@ -153,8 +158,17 @@ def fetch(name: str, source: Optional[Json]) -> str:
             host.remove(FETCHED)
             raise
         version = str(metadata["rke2_version"])
-        host.store(FETCHED_RECORD, name=name, source=source, sha256=checksum, rke2_version=version, token=token)
+        facts = dict(snapshots.secrets_of(name, metadata), sha256=checksum, rke2_version=version, token=token)
+        host.store(FETCHED_RECORD, name=name, source=source, **facts)
         return version
+
+
+def keep_token(secret: str) -> None:
+    """Keeps the token that opens the fetched snapshot with it."""
+    token = cloud.read_secret(f"{host.settings()['vault']['url'].rstrip('/')}/secrets/{secret}")
+    if not supervisor.opens(token, FETCHED):
+        raise Failure(f"the secret {secret} does not open it. If that was overwritten, bring its earlier value back")
+    host.store(FETCHED_RECORD, **dict(host.load(FETCHED_RECORD), token=token))
 
 
 @contextmanager
@@ -181,20 +195,28 @@ def found() -> None:
         start_alone()
 
 
-def restore(name: str, source: Optional[Json]) -> None:
+def restore(name: str, source: Optional[Json], token_secret: str) -> None:
     fetch(name, source)
+    if token_secret:
+        keep_token(token_secret)
+    token = host.load(FETCHED_RECORD)["token"] if source or token_secret else None
+    if token:
+        snapshots.upload_from(snapshots.NEVER)
     host.run("systemctl", "stop", BOOT_UNIT)
     try:
         stop_rke2()
         rewind_boot()
-        if source:
-            host.write(host.CONFIG / "token", host.load(FETCHED_RECORD)["token"])
+        if token:
+            host.write(supervisor.TOKEN, token)
         began = time.time()
         with without_server():
             reset()
+            # Each start puts this node's agent token in it, which the snapshot may not have.
+            host.remove(supervisor.PASSWD)
             start_alone()
             if source and isolation.is_copy(name):
                 isolate(began)
+            supervisor.yield_to_etcd(supervisor.PASSWD)
         # The snapshot may know this name from another disk. RKE2 stores this disk's password in its place.
         with kube.connect() as api:
             nodes.forget_password(api, host.node_name())
@@ -211,7 +233,7 @@ def isolate(began: float) -> None:
     if has_lost_node:
         stop_rke2()
         # It now has this node's agent token, and RKE2 dies of a file that is newer than etcd's.
-        host.remove(host.DATA / "server/cred/passwd")
+        host.remove(supervisor.PASSWD)
         start_alone()
 
 
@@ -237,7 +259,7 @@ def main() -> None:
             if sys.argv[1] == "found":
                 found()
             else:
-                restore(sys.argv[2], json.loads(sys.argv[3]))
+                restore(sys.argv[2], json.loads(sys.argv[3]), sys.argv[4])
         except Exception as error:
             host.store(RECORD, id=job_id, state="failed", message=host.describe(error))
             raise

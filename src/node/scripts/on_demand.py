@@ -10,6 +10,8 @@ from kube import Api
 def snapshot(_: Api, request: Json) -> Json:
     """Takes a snapshot now, and answers its name once it is stored."""
     with host.locked("snapshot.lock"):
+        if snapshots.is_held():
+            raise Failure("a rotation is under way, and no snapshot is taken until an apply has finished it")
         host.remove(*filter(snapshots.is_on_demand, snapshots.local()))
         options = ("--name", snapshots.ON_DEMAND, snapshots.NOT_S3)
         host.run(host.rke2_program(), "etcd-snapshot", "save", *options, timeout=600)

@@ -26,6 +26,9 @@ STAMP = "%Y%m%dT%H%M%SZ"
 TURN = 300
 # How far apart two servers' snapshots of the same schedule can be.
 SKEW = 30
+# Has the time up to which scheduled snapshots are dealt with. A rotation sets that to NEVER.
+PROGRESS = host.STATE / "uploaded.json"
+NEVER = 1 << 40
 
 
 def call(
@@ -99,6 +102,7 @@ def upload(path: Path, taken: int, **notes: str) -> str:
         "format": host.FORMAT,
         "sha256": sha256(path),
         "rke2_version": host.settings()["rke2_version"],
+        **{key: host.settings()["secrets"][key] for key in ("server_token", "authorities")},
         **{key: quote(value, safe=" ") for key, value in notes.items() if value},
     }
     put(name, path, metadata)
@@ -114,11 +118,26 @@ def put(name: str, path: Path, metadata: Json, patience: float = 60, store: Opti
 
 def token_of(name: str, metadata: Json) -> str:
     """The secret of the server token that opens a snapshot."""
-    return str(metadata.get("server_token") or "server-token-" + name.partition("/")[0])
+    return secrets_of(name, metadata)["server_token"]
 
 
 def has_replica() -> bool:
     return bool(host.settings()["snapshots"].get("replica"))
+
+
+def secrets_of(name: str, metadata: Dict[str, str]) -> Dict[str, str]:
+    """The secrets that a snapshot was taken under, of which the first opens it. Release 0.1.0 did not name them."""
+    first = {"server_token": "server-token-", "authorities": "authorities-"}
+    return {key: metadata.get(key) or prefix + name.partition("/")[0] for key, prefix in first.items()}
+
+
+def upload_from(taken: int) -> None:
+    with host.locked("snapshot.lock"):
+        host.store(PROGRESS, taken=taken)
+
+
+def is_held() -> bool:
+    return host.load(PROGRESS).get("taken") == NEVER
 
 
 def prune(newest: str) -> None:
@@ -162,8 +181,7 @@ def place_in_line() -> int:
 
 def upload_scheduled() -> None:
     """Every server takes each scheduled snapshot. The first in line uploads it, and the others stand in."""
-    progress = host.STATE / "uploaded.json"
-    handled = host.load(progress).get("taken", 0)
+    handled = host.load(PROGRESS).get("taken", 0)
     fresh = [(taken, path) for path, taken in local().items() if taken > handled and not is_on_demand(path)]
     if not fresh:
         return
@@ -176,7 +194,7 @@ def upload_scheduled() -> None:
         scheduled = [name for name, reason in stored("reason").items() if reason == "scheduled"]
         copies = [name for name in scheduled if abs(taken_at(name) - taken) < SKEW]
         prune(copies[0] if copies else upload(path, taken, reason="scheduled"))
-        host.store(progress, taken=taken)
+        host.store(PROGRESS, taken=taken)
 
 
 def taken_at(name: str) -> int:

@@ -96,7 +96,8 @@ fn each_change_of_meaning_has_its_own_revision() {
 #[test]
 fn new_credentials_keep_the_revision() {
     with_spec(&cluster(json!({})), Role::Server, |spec| {
-        let credentials = Credentials { generation: 1, ..spec.credentials.clone() };
+        let generation = lifecycle::rotation::Generation { tokens: 2, authorities: 1 };
+        let credentials = Credentials { generation, ..spec.credentials.clone() };
         assert_eq!(spec.revision(), NodeSpec { credentials, ..spec }.revision());
     });
 }

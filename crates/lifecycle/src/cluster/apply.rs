@@ -7,10 +7,13 @@ use super::goal::{Goal, UsedGeneration};
 use super::inventory::Inventory;
 use super::nodes::{self, NodeStatuses};
 use super::recovery;
+use super::rotating;
 use super::step::{Component, Keys, Step};
+use crate::announced::Remainder;
 use crate::decision::{Action, Decision, Refusal, Wait};
 use crate::inventory::Presence;
 use crate::record::{Phase, Record};
+use crate::rotation::{Rotations, Secrets};
 use crate::version::{Rke2Version, Skew};
 
 #[derive(Clone, Debug)]
@@ -55,6 +58,7 @@ pub enum Rejection {
 pub struct RunState {
     stage: Stage,
     nodes: nodes::RunState,
+    rotation: rotating::RunState,
     /// The last step changed only the record, so what the servers said still holds.
     nodes_unchanged: bool,
     recovery: recovery::RunState,
@@ -95,6 +99,7 @@ pub fn admit(goal: &Goal, seen: &Observed<'_>) -> Result<RunState, Rejection> {
                 nodes: Default::default(),
                 nodes_unchanged: false,
                 recovery: Default::default(),
+                rotation: Default::default(),
             });
         }
     })
@@ -120,7 +125,7 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
             let lost = inventory.facts.as_ref().filter(|_| inventory.balancer.is_absent());
             Step::Claim { address: lost.map(|facts| facts.address.clone()) }
         }
-        Stage::Claimed => return Decision::Act(provision(goal, seen)),
+        Stage::Claimed => return Decision::Act(provision(goal, seen, run)),
         Stage::Provisioned if run.recovery.opens_replica(goal) => Step::OpenReplica,
         Stage::Provisioned => Step::WriteModel {
             // A restore keeps one server, and would delete the others.
@@ -134,6 +139,9 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
                 return Decision::Act(vec![step]);
             }
             let Some(statuses) = &seen.nodes else { return Decision::Wait(Wait::Cluster) };
+            if let Some(step) = rotating::before_nodes(goal, inventory, &run.rotation) {
+                return Decision::Act(vec![step]);
+            }
             if let Some(decision) = guard_version(goal, inventory, &statuses.live_versions()) {
                 return decision;
             }
@@ -144,10 +152,13 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
             }
             let then = if goal.prior.is_some() { Step::Prune } else { after_pruning(goal, seen, run) };
             let decision = nodes::plan(goal, inventory, statuses, &run.nodes, waited);
-            return decision.into_steps(Step::Nodes, Decision::Act(vec![then]));
+            let step =
+                |action| rotating::before(&action, goal, inventory, &run.rotation).unwrap_or(Step::Nodes(action));
+            let rotation = rotating::after_nodes(goal, inventory, statuses, &run.rotation, run.nodes.snapshot_taken);
+            return decision.into_steps(step, rotation.unwrap_or(Decision::Act(vec![then])));
         }
         Stage::Pruned => after_pruning(goal, seen, run),
-        Stage::Rejoined => conclude(goal, seen, run),
+        Stage::Rejoined => rotating::after_rejoining(inventory).unwrap_or_else(|| conclude(goal, seen, run)),
         // Last of all, so that a restore which is cut off before it is still seen to be unfinished.
         Stage::Converged => match &inventory.record().phase {
             Phase::Formed { incarnation, uid, rejoining: true } => {
@@ -160,12 +171,14 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
 }
 
 /// All that the servers' model refers to, and the permission to bootstrap.
-fn provision(goal: &Goal, seen: &Observed<'_>) -> Vec<Step> {
+fn provision(goal: &Goal, seen: &Observed<'_>, run: &RunState) -> Vec<Step> {
     let (inventory, record) = (seen.inventory, seen.inventory.record());
     // Only while no scale set exists: a server that has booted may hold a cluster whose record was lost.
     let is_new = inventory.servers.is_absent() && record.phase == Phase::Missing;
     let bootstraps = is_new && goal.may_bootstrap(inventory) && goal.due_restore(inventory).is_none();
-    let forming = Record { phase: Phase::Forming { founder: None }, ..Record::default() };
+    // New credentials need no rotation.
+    let rotations = Rotations { used: goal.rotation, ..Rotations::NONE };
+    let forming = Record { phase: Phase::Forming { founder: None }, rotations, ..Record::default() };
 
     let incarnation = goal.incarnation(inventory);
     let keys = match incarnation.or(seen.holder.ours().and_then(|holder| holder.reserved.as_deref())) {
@@ -173,6 +186,7 @@ fn provision(goal: &Goal, seen: &Observed<'_>) -> Vec<Step> {
         Some(wanted) => Keys::Load(wanted.into()),
         None => Keys::Generate,
     };
+    let keys = incarnation.and_then(|it| rotating::secrets(inventory, it, &run.rotation)).map_or(keys, Keys::Exactly);
     let always = [
         Step::GrantAccess { keys, reserve: incarnation.is_none() },
         Step::Ensure(Component::PublicNetwork),
@@ -199,7 +213,8 @@ fn conclude(goal: &Goal, seen: &Observed<'_>, run: &RunState) -> Step {
     if run.recovery.replicates(goal) {
         return Step::Replicate;
     }
-    let left = seen.nodes.as_ref().map(|nodes| nodes.remainder(&goal.servers)).unwrap_or_default();
+    let mut left = seen.nodes.as_ref().map(|nodes| nodes.remainder(&goal.servers)).unwrap_or_default();
+    left.extend(seen.inventory.record().rotations.agents_behind.then_some(Remainder::OldTokens));
     if left.is_empty() { Step::MarkConverged } else { Step::Leave(left) }
 }
 
@@ -207,6 +222,7 @@ impl RunState {
     /// Notes a step that has ended well.
     pub fn finish(&mut self, step: &Step) {
         self.recovery.finish(step);
+        self.rotation.finish(step);
         self.stage = match step {
             Step::StartOver => Stage::StartedOver,
             Step::HoldStatestore => Stage::Holding,
@@ -219,7 +235,14 @@ impl RunState {
             Step::OpenReplica => self.stage,
             Step::RejoinPools | Step::Replicate => Stage::Rejoined,
             Step::MarkConverged | Step::Leave(_) => Stage::Converged,
-            Step::WriteRecord(_) | Step::GiveBack(_) => {
+            // The model must name the new secrets before any server is added.
+            Step::BeginRotation(kinds) if kinds.tokens => Stage::Claimed,
+            Step::Rotate { .. } => self.stage,
+            Step::WriteRecord(_)
+            | Step::GiveBack(_)
+            | Step::BeginRotation(_)
+            | Step::CatchUpAgents
+            | Step::Fence(_) => {
                 self.nodes_unchanged = self.stage == Stage::Connected;
                 self.stage
             }
@@ -234,6 +257,16 @@ impl RunState {
     /// Notes the version that [`Action::Fetch`] found the snapshot to be of.
     pub fn fetched(&mut self, server: &str, version: Rke2Version) {
         self.nodes.fetched = Some((server.into(), version));
+    }
+
+    /// Notes the secrets that [`Action::Fetch`] found the snapshot to have.
+    pub fn snapshot_has(&mut self, secrets: Secrets) {
+        self.rotation.taken = Some(secrets);
+    }
+
+    /// Notes the secrets that [`Step::GrantAccess`] has given the servers.
+    pub fn servers_have(&mut self, secrets: Secrets) {
+        self.rotation.own = Some(secrets);
     }
 
     /// Whether the servers must be asked before the next decision, which takes half a minute. Call it once for each.

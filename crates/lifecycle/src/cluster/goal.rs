@@ -4,6 +4,7 @@ use super::inventory::Inventory;
 use crate::change::OpenChange;
 use crate::record::Phase;
 use crate::recovery;
+use crate::rotation::Counts;
 use crate::servers;
 use crate::version::{Rke2Version, Skew, check_upgrade};
 
@@ -15,6 +16,8 @@ pub struct Goal {
     pub restore: Option<Restore>,
     /// The id of the statestore that gets a copy of every snapshot, in lower case.
     pub replica: Option<String>,
+    /// As configured. [`Goal::due_rotation`] says what is still to be done.
+    pub rotation: Counts,
     pub protected: bool,
     /// `None` for a create.
     pub prior: Option<Prior>,
@@ -50,6 +53,7 @@ pub struct Finished {
     pub incarnation: String,
     pub version: Rke2Version,
     pub restored: Option<Restore>,
+    pub rotation: Counts,
 }
 
 /// What becomes of a new value of `etcd_snapshot_restore` whose generation was used already, up to the one given.

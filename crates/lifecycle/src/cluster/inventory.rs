@@ -2,6 +2,7 @@
 
 use crate::inventory::{Presence, ScaleSet, is_taken_over};
 use crate::record::{Phase, Record};
+use crate::rotation::{Counts, Rotations};
 use crate::version::Rke2Version;
 
 #[derive(Clone, Debug)]
@@ -37,7 +38,8 @@ pub struct Facts {
     pub leftovers: Vec<String>,
 }
 
-static NO_RECORD: Record = Record { phase: Phase::Missing, restored: None, restored_from: None, highest: None };
+static NO_RECORD: Record =
+    Record { phase: Phase::Missing, restored: None, restored_from: None, highest: None, rotations: Rotations::NONE };
 
 impl Inventory {
     pub fn record(&self) -> &Record {
@@ -75,6 +77,12 @@ impl Inventory {
     /// Whether the record shows that the restore of this `generation` was not carried out. A wiped one shows nothing.
     pub fn lacks_restore(&self, generation: u64) -> bool {
         self.balancer.ours().is_some_and(|balancer| balancer.marked && Some(generation) > balancer.record.restored)
+    }
+
+    /// The `wanted` numbers of `rotation`, as far as they have been acted on. A wiped record shows nothing.
+    pub fn begun_of(&self, wanted: Counts) -> Counts {
+        let marked = self.balancer.ours().filter(|balancer| balancer.marked);
+        marked.map_or(wanted, |balancer| wanted.min(balancer.record.rotations.used))
     }
 
     /// Whether a create has ended well, so that the cluster may hold somebody's data.

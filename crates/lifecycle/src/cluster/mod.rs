@@ -11,6 +11,7 @@ mod inventory;
 pub mod nodes;
 pub mod preview;
 mod recovery;
+mod rotating;
 mod step;
 
 pub use goal::{Finished, Goal, Prior, Restore, UsedGeneration};

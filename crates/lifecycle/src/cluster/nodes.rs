@@ -56,7 +56,7 @@ pub struct Report {
 pub(super) struct RunState {
     added: usize,
     job_started: bool,
-    snapshot_taken: bool,
+    pub snapshot_taken: bool,
     given_reporter: Vec<String>,
     pub fetched: Option<(String, Rke2Version)>,
 }
@@ -107,6 +107,12 @@ impl NodeStatuses {
         let servers = self.cluster.iter().flat_map(|cluster| servers::remainder(desired, &self.vms, cluster));
         let rejected = self.rejected.iter().cloned().map(Remainder::Rejected);
         servers.chain(self.kept.iter().cloned().map(Remainder::Object)).chain(rejected).collect()
+    }
+
+    /// A server that is not a Ready voter, or takes no command.
+    pub(super) fn unfit(&self) -> Option<&str> {
+        let is_fit = |vm: &Vm| !vm.is_hung() && self.cluster.as_ref().is_some_and(|cluster| cluster.is_well(vm));
+        self.vms.iter().find(|vm| !is_fit(vm)).map(|vm| vm.name.as_str())
     }
 
     fn well(&self) -> impl Iterator<Item = &Server> {

@@ -56,7 +56,8 @@ pub fn pending(state: &Goal, seen: &Inventory, vms: &[Vm], drift: Drift) -> Vec<
     };
     let servers = servers.into_iter().flat_map(|(found, compared)| pending::of_scale_set(found, compared, vms));
     let is_exposed = state.protected && seen.protected() == Some(false);
-    let own = [drift.balancer, is_exposed.then(|| Pending::Update("deletion_protection".into())), record];
+    let rotation = seen.record().rotations.is_unfinished().then_some(Pending::FinishRotation);
+    let own = [drift.balancer, is_exposed.then(|| Pending::Update("deletion_protection".into())), record, rotation];
     let objects = seen.facts.iter().flat_map(|facts| &facts.leftovers).cloned().map(Pending::Delete);
     own.into_iter().flatten().chain(servers).chain(drift.infrastructure).chain(size).chain(objects).collect()
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::announced::Remainder;
 use crate::decision::{Action, PlanStep};
 use crate::record::Record;
+use crate::rotation::{Kinds, Secrets};
 use crate::version::Rke2Version;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +43,16 @@ pub enum Step {
     /// Put VMs back into the backend pools and the security group that they were taken out of.
     Reconnect,
     Nodes(Action),
+    /// Store the new secrets, grant the roles on them, and only then write the rotation to the record.
+    BeginRotation(Kinds),
+    /// Carry the record's rotation out. With `may_put_off`, rewriting the Secrets may be left until the agents are back.
+    Rotate {
+        may_put_off: bool,
+    },
+    /// Give the token to the agents that a rotation could not reach.
+    CatchUpAgents,
+    /// Close the servers' ports to all, or open them again.
+    Fence(bool),
     /// Remove the addresses and roles that only the earlier settings needed.
     Prune,
     /// After a restore: delete the Nodes of scale sets that do not exist, and bring the agents of the others back.
@@ -68,6 +79,8 @@ pub enum Keys {
     Kept,
     /// They are in the vault, under this incarnation.
     Load(String),
+    /// The same, of a generation that the vault may not have made its newest yet.
+    Exactly(Secrets),
     Generate,
 }
 
@@ -95,6 +108,11 @@ impl fmt::Display for Step {
             Self::GiveBack(_) => f.write_str("removing the servers' roles on other statestores"),
             Self::Reconnect => f.write_str("checking the VMs' network interfaces"),
             Self::Nodes(action) => action.fmt(f),
+            Self::BeginRotation(kinds) => write!(f, "preparing new {kinds}"),
+            Self::Rotate { .. } => f.write_str("rotating the credentials"),
+            Self::CatchUpAgents => f.write_str("giving the remaining agents their new token"),
+            Self::Fence(true) => f.write_str("closing the servers' ports"),
+            Self::Fence(false) => f.write_str("opening the servers' ports"),
             Self::Prune => f.write_str("removing unused addresses and roles"),
             Self::RejoinPools => f.write_str("bringing the agents back"),
             Self::MarkConverged => f.write_str("marking the scale set as converged"),

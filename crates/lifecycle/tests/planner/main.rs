@@ -19,6 +19,7 @@ mod progress;
 mod recovery;
 mod rejoin;
 mod restore;
+mod rotation;
 mod servers;
 mod sharing;
 mod statestore;

@@ -6,6 +6,7 @@
 use std::fmt::Debug;
 use std::str::FromStr;
 
+use lifecycle::rotation::Rotations;
 use lifecycle::{
     Announced, Boot, Comparison, Decision, Job, Member, OpenChange, Pending, Power, Presence, Probe, Rke2Version,
     ScaleSet, Vm,
@@ -30,12 +31,12 @@ pub fn terse<A: Debug>(decision: &Decision<A>) -> String {
         Decision::Act(action) => format!("{action:?}"),
         other => format!("{other:?}"),
     };
-    text.replace('"', "")
+    plain(format_args!("{text}"))
 }
 
-/// Any answer without its quotes.
+/// Any answer without its quotes, and without what a record says of no rotation.
 pub fn plain(answer: impl Debug) -> String {
-    format!("{answer:?}").replace('"', "")
+    format!("{answer:?}").replace('"', "").replace(&format!(", rotations: {:?}", Rotations::default()), "")
 }
 
 /// The first release of a minor.

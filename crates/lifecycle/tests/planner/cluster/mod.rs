@@ -5,10 +5,12 @@ mod destroy;
 mod goals;
 mod nodes;
 mod preview;
+mod rotating;
 
 use lifecycle::cluster::{Balancer, Facts, Finished, Goal, Inventory, Prior, Restore};
 use lifecycle::record::{Disk, Phase, Record};
 
+use crate::rotation::{counts, rotations};
 use crate::table::{Words, minor};
 
 /// The state is `unfinished` or `finished`, or there is none. Its owner is `me`, and its incarnation `state`.
@@ -17,6 +19,7 @@ fn prior(words: &mut Words) -> Option<Prior> {
         incarnation: "state".into(),
         version: minor(words.get("state-version").unwrap_or(35)),
         restored: words.get("state-restored").map(|generation| restore(generation, words.get("state-from"))),
+        rotation: counts(words, "state-rotated"),
     });
     let (protected, restoring) = (words.has("protected"), words.has("saw-restore"));
     (finished.is_some() || words.has("unfinished")).then(|| Prior {
@@ -46,6 +49,7 @@ fn goal(words: &mut Words) -> Goal {
         version: minor(words.get("version").unwrap_or(35)),
         restore: words.get("restore").map(|it| Restore { external: words.has("external"), ..restore(it, None) }),
         replica: words.get("replica"),
+        rotation: counts(words, "rotate"),
         prior: prior(words),
     }
 }
@@ -67,6 +71,7 @@ fn record(words: &mut Words) -> Record {
         restored: words.get("restored"),
         restored_from: words.get("from"),
         highest: words.get("highest").map(minor),
+        rotations: rotations(words),
     }
 }
 
