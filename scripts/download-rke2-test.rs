@@ -144,7 +144,7 @@ fn fills_the_folder_and_then_asks_only_for_the_checksums() {
     machine.download(&[VERSION]).unwrap();
     let archives = ["canal", "core", "traefik"].map(|set| format!("rke2-images-{set}.linux-amd64.tar.zst"));
     assert_eq!(machine.names(VERSION), [&archives[..], &[TARBALL.into(), "sha256sum-amd64.txt".into()]].concat());
-    assert_eq!(pinned_charts().len(), 3);
+    assert_eq!(pinned_charts().len(), 4);
     assert_eq!(machine.names("charts"), pinned_charts());
     let asked = fs::read_to_string(machine.path("images/busybox-1.37.tar.zst")).unwrap();
     let busybox = "docker.io/library/busybox:1.37";

@@ -105,6 +105,7 @@ fn role_remedy(error: &azure::Error) -> String {
             "Role Based Access Control Administrator",
             ", or have the roles assigned for you and set create_role_assignments = false",
         ),
+        () if is("microsoft.network/privatednszones/") => ("Private DNS Zone Contributor", ""),
         () if is("microsoft.network/") => ("Network Contributor", ""),
         () => ("Contributor", ""),
     };

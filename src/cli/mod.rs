@@ -1,6 +1,7 @@
 //! The commands that people run. They log in from the `ARM_*` variables or the Azure CLI.
 
 mod install;
+mod issuer;
 mod status;
 
 use std::io::Write;
@@ -12,7 +13,7 @@ use clap::Parser;
 use secrecy::ExposeSecret;
 
 use crate::engine::access::{self, DEFAULT_GROUP, DEFAULT_USER};
-use crate::engine::{Clock, Engine};
+use crate::engine::{Clock, Engine, Warning, identity};
 use crate::error::{Error, Result};
 use crate::spec::{ClusterId, Subject, Tags, Timespan};
 
@@ -26,10 +27,13 @@ enum Command {
         #[arg(long)]
         dir: Option<PathBuf>,
     },
-    /// Print a kubeconfig with a short-lived certificate
+    /// Print a kubeconfig with a short-lived certificate, or one that signs in with Entra ID
     Kubeconfig {
         /// The id of the rke2_cluster
         cluster_id: ClusterId,
+        /// Sign in with Entra ID, through kubelogin. The file holds no key, and making it needs only Reader
+        #[arg(long, conflicts_with_all = ["ttl", "username", "groups"])]
+        entra: bool,
         /// For how long the certificate is valid [default: 1h]
         #[arg(long)]
         ttl: Option<Timespan>,
@@ -39,6 +43,14 @@ enum Command {
         /// That user's groups, with commas between them or the option repeated
         #[arg(long, visible_alias = "group", value_delimiter = ',', default_value = DEFAULT_GROUP)]
         groups: Vec<Subject>,
+    },
+    /// Store the documents of the workload identity issuer again, or write them to files for you to host
+    PublishIssuer {
+        /// The id of the rke2_cluster
+        cluster_id: ClusterId,
+        /// The folder that stands for the issuer's URL
+        #[arg(long)]
+        dir: Option<PathBuf>,
     },
     /// Show the nodes, their versions, etcd's voters and the step under way
     Status {
@@ -71,11 +83,20 @@ pub fn main() -> ExitCode {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Install { dir } => print(&format!("Installed {}\n", install::install(dir)?.display())),
-        Command::Kubeconfig { cluster_id, ttl, username, groups } => {
+        Command::Kubeconfig { cluster_id, entra: true, .. } => {
+            print(&identity::kubeconfig(&engine()?, &cluster_id).await?)
+        }
+        Command::Kubeconfig { cluster_id, ttl, username, groups, entra: false } => {
             let groups: Vec<_> = groups.iter().map(ToString::to_string).collect();
             let ttl = ttl.map_or(access::DEFAULT_TTL, Timespan::duration);
             let (_, minted) = access::kubeconfig(&engine()?, &cluster_id, &username, &groups, ttl).await?;
+            if let Some(Warning { summary, detail }) = access::lasting_admin(&groups, ttl) {
+                eprintln!("Warning: {summary}\n\n{detail}");
+            }
             print(minted.raw.expose_secret())
+        }
+        Command::PublishIssuer { cluster_id, dir } => {
+            print(&issuer::publish(&engine()?, &cluster_id, dir.as_deref()).await?)
         }
         Command::Status { cluster_id, watch } => status::show(&engine()?, &cluster_id, watch).await,
         Command::Snapshot { cluster_id } => print(&format!("{}\n", access::snapshot(&engine()?, &cluster_id).await?)),

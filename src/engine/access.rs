@@ -9,6 +9,7 @@ use secrecy::ExposeSecret;
 use super::client::{ControlPlane, NodeClient};
 use super::context::Engine;
 use super::observe::{Fleet, Inventory, StoredCluster};
+use super::run::Warning;
 use crate::error::{Error, Result};
 use crate::infra::{Account, ClusterIds, Grantee, Resource, SecretStore, StoreIds, roles};
 use crate::node::kubeconfig::{Kubeconfig, mint};
@@ -20,6 +21,20 @@ use crate::stored::Credentials;
 pub const DEFAULT_USER: &str = "terraform";
 pub const DEFAULT_GROUP: &str = "system:masters";
 pub const DEFAULT_TTL: Duration = Duration::from_secs(60 * 60);
+
+/// For how long an administrator's certificate may last without a warning.
+const ADMIN_TTL: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The warning for a certificate that no binding can disarm, and that lasts long.
+pub fn lasting_admin(groups: &[String], ttl: Duration) -> Option<Warning> {
+    (ttl > ADMIN_TTL && groups.iter().any(|group| group == DEFAULT_GROUP)).then(|| Warning {
+        summary: "This kubeconfig is an administrator's for more than a day".into(),
+        detail: format!(
+            "Whoever gets it may do everything, as {DEFAULT_GROUP}, and Kubernetes cannot revoke it. Shorten its ttl, \
+             give it a group whose binding you can delete, or have people sign in through entra_id."
+        ),
+    })
+}
 
 /// Mints a kubeconfig, and returns it with the API's URL. This needs a path to the vault.
 pub async fn kubeconfig(
@@ -47,7 +62,7 @@ pub async fn kubeconfig(
         }
         authorities => authorities?,
     };
-    let host = facts.host();
+    let host = cluster.host(&facts);
     let minted = mint(authorities.expose_secret(), &ids.name, &host, username, groups, ttl);
     Ok((host, minted.map_err(|error| Error::refused("No kubeconfig could be made", error))?))
 }

@@ -125,8 +125,9 @@ pub fn remainder(run: &Run<'_>, subject: &str, left: &[Remainder], vms: &[Vm]) {
         run.warn(format!("{subject} has Ready nodes that do not say so"), detail);
     }
     // Those have a warning of their own, with the reasons.
-    let unannounced =
-        left.iter().filter(|remainder| !matches!(remainder, Remainder::Rejected(_) | Remainder::OldTokens));
+    let unannounced = left.iter().filter(|remainder| {
+        !matches!(remainder, Remainder::Rejected(_) | Remainder::OldTokens | Remainder::Unpublished)
+    });
     let list: String = unannounced.map(|remainder| format!("\n  {remainder}")).collect();
     if list.is_empty() {
         return;

@@ -17,7 +17,7 @@
 //! | `managed` | What Terraform asks of every resource: time limits, and the state after a failure |
 //! | `preview` | What a plan learns about one scale set's nodes |
 //! | `pool`, `cluster`, `statestore` | Each operation, put together from the above |
-//! | `access`, `survey` | What people ask of a cluster that exists |
+//! | `access`, `identity`, `survey` | What people ask of a cluster that exists |
 
 pub mod access;
 mod client;
@@ -26,6 +26,7 @@ mod context;
 mod desired;
 mod execute;
 mod explain;
+pub mod identity;
 mod managed;
 mod observe;
 pub mod pool;

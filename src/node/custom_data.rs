@@ -11,7 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
-use super::{NodeSpec, ServerSpec, gzip, scripts};
+use super::{NodeSpec, ServerSpec, gzip, scripts, sign_in};
 use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, Script, flow_yaml};
 
 /// Azure's limit, before the base64 in which it is sent.
@@ -74,6 +74,9 @@ impl NodeSpec<'_> {
         if self.server.as_ref().is_some_and(|server| server.replica.is_some()) {
             scripts::REPLICA.iter().for_each(|file| write(file.path, file.mode, &file.text()));
         }
+        if let Some(app) = self.server.as_ref().and_then(|server| server.access.sign_in.as_ref()) {
+            write(sign_in::CONFIG_PATH, "0600", &sign_in::authentication_config(app, self.cloud).to_string());
+        }
         if let Some(roots) = &self.settings.trusted_ca_pem {
             write("/etc/rke2-azure/trusted-ca.pem", "0644", roots);
         }
@@ -121,6 +124,7 @@ pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Res
         server: (role == Role::Server).then(|| ServerSpec {
             tls_san: &tls_san,
             addresses: names[..4].to_vec(),
+            access: Default::default(),
             public_api: true,
             etcd: &etcd,
             security_responder: false,

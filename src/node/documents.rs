@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::NodeSpec;
 use super::protocol::StoreUrls;
-use crate::spec::{NoProxyEntry, OutboundType, Registry, WebUrl};
+use crate::spec::{HostName, NoProxyEntry, OutboundType, Registry, WebUrl};
 
 impl NodeSpec<'_> {
     /// `node.json`, as `docs/development/node-protocol.md` gives it.
@@ -16,6 +16,7 @@ impl NodeSpec<'_> {
             names["authorities"] = self.credentials.authorities().into();
             names["kubeconfig"] = crate::stored::KUBECONFIG_NAME.into();
         }
+        let api_name = self.server.as_ref().and_then(|server| server.access.name.as_ref());
         let bare = Registry::default();
         let shared = settings.shared_registries.iter().map(|host| (host, &bare));
         let registries = settings.registries.iter().chain(shared).map(|(host, registry)| {
@@ -31,7 +32,7 @@ impl NodeSpec<'_> {
             "incarnation": self.credentials.incarnation,
             "rke2_version": self.version,
             "server_url": self.server_url,
-            "api_url": self.api_url,
+            "api_url": api_name.map_or_else(|| self.api_url.to_owned(), HostName::api_url),
             "identity_client_id": self.identity_client_id,
             "vault": { "url": self.vault_url.trim_end_matches('/'), "audience": self.cloud.vault_audience },
             "secrets": names,

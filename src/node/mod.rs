@@ -5,6 +5,7 @@
 pub mod addons;
 mod custom_data;
 mod documents;
+pub mod issuer;
 pub mod kubeconfig;
 mod node_spec;
 pub mod objects;
@@ -16,6 +17,7 @@ mod saved;
 pub mod scripts;
 mod sealing;
 pub mod secrets;
+pub mod sign_in;
 #[cfg(test)]
 mod tests;
 pub mod workloads;

@@ -9,7 +9,7 @@ use azure::Cloud;
 
 use super::protocol::StoreUrls;
 use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, SubjectAltName, SubnetId, Version};
-use crate::stored::{Credentials, Meaning, ServerMeaning, revision};
+use crate::stored::{ApiAccess, Credentials, Meaning, ServerMeaning, revision};
 
 /// The user's settings, and what Azure has answered about the resources around the nodes.
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub struct NodeSpec<'a> {
     pub credentials: Credentials,
     /// Where nodes register, on the internal load balancer.
     pub server_url: &'a str,
-    /// The API's URL in the vault's `kubeconfig` secret.
+    /// The API's URL by address. The vault's `kubeconfig` secret has it, unless the API has a name.
     pub api_url: &'a str,
     pub identity_client_id: &'a str,
     pub vault_url: &'a str,
@@ -47,6 +47,7 @@ pub struct ServerSpec<'a> {
     pub tls_san: &'a BTreeSet<SubjectAltName>,
     /// Our load balancers' addresses and names, which the API's certificate has too.
     pub addresses: Vec<String>,
+    pub access: ApiAccess,
     pub public_api: bool,
     pub etcd: &'a Etcd,
     pub security_responder: bool,
@@ -69,8 +70,9 @@ impl NodeSpec<'_> {
             api_url: self.api_url,
             auto_repair: self.auto_repair,
             server: self.server.as_ref().map(
-                |&ServerSpec { tls_san, public_api, etcd, security_responder, .. }| ServerMeaning {
+                |&ServerSpec { tls_san, ref access, public_api, etcd, security_responder, .. }| ServerMeaning {
                     tls_san,
+                    access,
                     public_api,
                     etcd,
                     security_responder,

@@ -7,6 +7,7 @@ use super::saved;
 use super::workloads::{describe, shapes_network};
 use crate::stored::short_hash;
 
+#[derive(Clone)]
 pub struct ObjectSet {
     pub name: &'static str,
     pub digest: String,

@@ -27,6 +27,7 @@ pub enum Request {
     RemoveOthers { keep: Vec<String> },
     Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String> },
     Snapshot { reason: &'static str, change: Option<String> },
+    Publish { site: Option<super::issuer::Site> },
     Fetch { name: String, source: Option<StoreUrls>, token: Option<String> },
     Restore { id: String, name: String, source: Option<StoreUrls>, token: Option<String> },
     Replicate { patience: u64 },
@@ -91,6 +92,7 @@ impl Request {
             Self::RemoveMember { .. } | Self::RemoveNodes { .. } | Self::RemoveOthers { .. } => "remove",
             Self::Apply { .. } => "apply",
             Self::Snapshot { .. } => "snapshot",
+            Self::Publish { .. } => "publish",
             Self::Fetch { .. } => "fetch",
             Self::Restore { .. } => "restore",
             Self::Replicate { .. } => "replicate",
@@ -105,6 +107,8 @@ impl Request {
         match self {
             Self::Wait { timeout, .. } | Self::Drain { timeout, .. } => timeout + 300,
             Self::Snapshot { .. } | Self::Fetch { .. } | Self::Replicate { .. } | Self::Rotate { .. } => 1800,
+            // It may wait ten minutes for its role.
+            Self::Publish { .. } => 900,
             _ => 600,
         }
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::NodeSpec;
 use super::addons::security_responder;
-use crate::spec::{Setting, flow_yaml};
+use super::{NodeSpec, sign_in};
+use crate::spec::{ISSUER_FLAG, Setting, flow_yaml, rke2_issuer};
+use crate::stored::ApiAccess;
 
 /// The label by which a Node tells its revision.
 pub const REVISION_LABEL: &str = "rke2-azure/revision";
@@ -78,6 +79,8 @@ impl NodeSpec<'_> {
         keys.text("etcd-snapshot-schedule-cron", &server.etcd.snapshot_schedule_cron);
         keys.join("tls-san", server.tls_san);
         keys.join("tls-san", &server.addresses);
+        keys.join("tls-san", &server.access.name);
+        keys.join("kube-apiserver-arg", self.access_flags(&server.access));
         if settings.cloud_controller {
             keys.switch_on("disable-cloud-controller");
         }
@@ -89,6 +92,17 @@ impl NodeSpec<'_> {
             keys.text("system-default-registry", registry);
         }
         keys.to_yaml()
+    }
+
+    /// A user who names issuers, which is refused beside `workload_identity`, names all of them.
+    fn access_flags(&self, ApiAccess { sign_in: app, issuers, .. }: &ApiAccess) -> Vec<String> {
+        let config = self.machine.rke2_config.as_ref();
+        let mut flags = Vec::from_iter(app.iter().map(|_| format!("authentication-config={}", sign_in::CONFIG_PATH)));
+        if !issuers.is_unused() && !config.is_some_and(|it| it.api_server_flags().any(|flag| flag.name == ISSUER_FLAG))
+        {
+            flags.extend(issuers.accepted(&rke2_issuer(config)).iter().map(|url| format!("{ISSUER_FLAG}={url}")));
+        }
+        flags
     }
 
     pub(super) fn join_yaml(&self) -> String {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tfplugin::{Diagnostics, Draft, Object, Path};
 
-use super::{check_size, gzip, workloads};
+use super::{check_size, gzip, sign_in, workloads};
 use crate::spec::{CertificateBundle, Cluster, Cni, NodePool, NodeSettings, Rke2Config, Role, Rules, Version};
 
 /// The release that each add-on is installed as.
@@ -93,6 +93,13 @@ fn objects(rules: &mut Rules<'_, Cluster>) {
         let ours = format!("HelmChart.helm.cattle.io kube-system/{chart}");
         if rules.is(addon, true) && seen.contains_key(&ours) {
             rules.refuse(addon, format!("This add-on is {ours}, which you give too. Turn it off, or drop yours."));
+        }
+    }
+    let admins = format!("ClusterRoleBinding.rbac.authorization.k8s.io {}", sign_in::ADMINS_BINDING);
+    let webhook = "HelmChart.helm.cattle.io kube-system/workload-identity-webhook".to_owned();
+    for (setting, ours) in [("entra_id", admins), ("workload_identity", webhook)] {
+        if rules.is_given(setting) && seen.contains_key(&ours) {
+            rules.refuse(setting, format!("It brings {ours}, which you give too. Drop yours."));
         }
     }
     let objects = workloads::objects(&manifests, &charts);

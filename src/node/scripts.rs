@@ -60,7 +60,7 @@ pub const REPLICA: &[File] = files!("/var/lib/rke2-azure/", "0600": "replica.py"
 const VERBS: &[File] = files!(
     "", "0600": "ctl.py", "answers.py", "detached.py", "diagnosis.py", "drain.py", "etcd.py", "isolation.py", "jobs.py", "manifests.py",
     "nodes.py", "on_demand.py", "sealing.py", "status.py", "withdrawal.py",
-    "authorities.py", "encryption.py", "rotation.py", "supervisor.py"
+    "authorities.py", "encryption.py", "issuer.py", "rotation.py", "supervisor.py"
 );
 const REPORTER: &[File] = files!("", "0600": "reporter.py", "health.py", "etcd.py", "host.py", "kube.py", "nodes.py");
 

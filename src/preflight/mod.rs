@@ -3,6 +3,7 @@
 //! A check runs when the plan changes something that it concerns, on what is known. One whose reads fail is skipped
 //! with a note. `lifecycle::fit` decides, on what `infra::catalog` reads.
 
+pub mod access;
 mod requirements;
 mod sharing;
 #[cfg(test)]

@@ -7,12 +7,12 @@ use tfplugin::{Attribute, Diagnostics, Draft, Plan};
 
 use super::disruption::{Disruption, warn_of_remains, with_repair_advice};
 use super::resource::{Planner, keep, plan_image, refuse};
-use super::{Client, expiry, recovery, rotation, unknowns};
+use super::{Client, access, expiry, recovery, rotation, unknowns};
 use crate::engine::cluster::{Preview, check_create, preview};
 use crate::engine::{NodePreview, Run};
 use crate::error::Result;
 use crate::node;
-use crate::preflight::Requirements;
+use crate::preflight::{self, Requirements};
 use crate::spec::{
     Cluster, ClusterConfig, ClusterId, ClusterName, GroupName, NodeSettings, Objection, OutboundType, SnapshotRestore,
     SshPublicKey, SubnetId, Version,
@@ -45,6 +45,7 @@ impl Planner for Cluster {
             return Ok(());
         }
         plan_cluster_data(&mut plan.planned, prior.as_ref().is_some_and(Self::is_finished));
+        access::plan_outputs(plan);
         let update = prior.as_ref().and_then(|prior| Some((prior, assume(plan, prior)?)));
         match &prior {
             Some(prior) => plan_update(run, plan, prior, update.as_ref().map(|(_, planned)| planned)),
@@ -66,6 +67,9 @@ impl Planner for Cluster {
                 let restore = goal.restore.as_ref().filter(|_| goal.announces_restore());
                 restore.iter().for_each(|restore| warn_of_restore(run, planned, &restore.snapshot));
                 disruption(prior, planned, None, None).warn(run);
+                let is_new =
+                    planned.workload_identity.is_some() && planned.workload_identity != prior.workload_identity;
+                access::warn(run, prior, planned, is_new);
             }
             return Ok(());
         }
@@ -81,6 +85,9 @@ impl Planner for Cluster {
             Some(preview(run.engine, prior, planned).await)
         });
         misfits.extend(outgrown.map(Into::into));
+        if let Some(cluster) = update.as_ref().map(|(_, planned)| planned.clone()).or_else(|| plan.config.known()) {
+            misfits.extend(preflight::access::check(run, &cluster).await.err());
+        }
         if refuse(plan, misfits) {
             return Ok(());
         }
@@ -93,6 +100,7 @@ impl Planner for Cluster {
         if let Some((prior, planned)) = update {
             plan_identity(&mut plan.planned, &preview);
             rotation::plan(run, plan, prior, &planned, preview.rotation.as_ref());
+            access::warn(run, prior, &planned, preview.rolls_twice);
             if preview.doubts_quorum {
                 let detail = "Half of its servers or more do not report themselves as healthy. If they are not back by \
                               then, the apply changes no server, and fails. Fix them, or set etcd_snapshot_restore.";
@@ -136,8 +144,9 @@ impl Planner for Cluster {
 fn plan_update(run: &Run<'_>, plan: &mut Plan<Cluster>, prior: &Cluster, planned: Option<&Cluster>) {
     let subject = format!("Cluster {}", prior.name);
     let list = |names: Vec<String>| String::from_iter(names.iter().map(|name| format!("\n  {name}")));
-    let is_uncertain = unknowns::warn_of_nodes(run, &subject, &plan.config);
+    let is_uncertain = unknowns::warn_of_nodes(run, &subject, &plan.config, prior);
     let addons = ["addons.disk_csi", "addons.cluster_autoscaler", "addons.security_responder", "trusted_ca_pem"];
+    let addons = [&addons[..], &["entra_id.admin_group_object_ids", "workload_identity"]].concat();
     unknowns::warn_of_objects(run, &subject, &plan.config, &addons, || list(prior.addon_names()));
     unknowns::warn_of_objects(run, &subject, &plan.config, &["manifests", "helm_charts"], || {
         list(prior.workload_names())
@@ -230,7 +239,7 @@ fn plan_identity(planned: &mut Draft<Cluster>, preview: &Preview) {
     if preview.new_identity {
         planned.set_unknown("cluster_data.cluster_identity_client_id");
     }
-    if preview.new_host {
+    if preview.new_host && planned.is_null("api_dns") {
         planned.set_unknown("host");
     }
 }

@@ -26,6 +26,9 @@ pub struct ClusterLookup {
     /// The certificate of the authority that signed the API server's, in PEM.
     #[tf(computed)]
     cluster_ca_certificate: Computed<String>,
+    /// With `workload_identity`, the `issuer` for a federated identity credential.
+    #[tf(computed)]
+    oidc_issuer_url: Computed<String>,
     /// All that an `rke2_nodepool` needs in order to join. It holds no secret.
     #[tf(computed)]
     cluster_data: Computed<ClusterData>,
@@ -42,7 +45,8 @@ impl DataSource for ClusterLookup {
             let group = ResourceId::resource_group(engine.azure.subscription_id().await?, &config.resource_group_name);
             cluster::find(engine, &ClusterId::new(&group, &config.name)).await
         });
-        let ClusterOutputs { id, host, cluster_ca_certificate, cluster_data, .. } = found.await?.outputs;
-        Ok(Self { id, host, cluster_ca_certificate, cluster_data, ..config })
+        let ClusterOutputs { id, host, cluster_ca_certificate, oidc_issuer_url, cluster_data, .. } =
+            found.await?.outputs;
+        Ok(Self { id, host, cluster_ca_certificate, oidc_issuer_url, cluster_data, ..config })
     }
 }

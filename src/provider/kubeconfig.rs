@@ -49,6 +49,9 @@ impl Ephemeral for Kubeconfig {
         let given = config.groups.as_ref().map(|groups| groups.iter().map(ToString::to_string).collect());
         let groups: Vec<_> = given.unwrap_or_else(|| vec![DEFAULT_GROUP.to_owned()]);
         let ttl = config.ttl.map_or(access::DEFAULT_TTL, Timespan::duration);
+        if let Some(warning) = access::lasting_admin(&groups, ttl) {
+            context.warn(Diagnostic::warning(warning.summary, warning.detail).at("ttl"));
+        }
         let minting = access::kubeconfig(context.client.engine()?, &config.cluster_id, username, &groups, ttl);
         let (host, minted) = reading(context, minting).await?;
         Ok(Self {

@@ -3,6 +3,7 @@
 //! It turns Terraform's calls into the engine's operations, and their outcome into plans and diagnostics. It names no
 //! Azure resource, and keeps no list of attributes: what an edit does is declared on the attribute, in `spec`.
 
+mod access;
 mod cluster;
 mod cluster_health;
 mod cluster_lookup;

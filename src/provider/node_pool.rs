@@ -46,7 +46,8 @@ impl Planner for NodePool {
         }
         let update = prior.as_ref().and_then(|prior| Some((prior, assume(plan, prior)?)));
         if let Some(prior) = &prior {
-            let is_uncertain = unknowns::warn_of_nodes(run, &format!("Pool {}", prior.full_name()), &plan.config);
+            let is_uncertain =
+                unknowns::warn_of_nodes(run, &format!("Pool {}", prior.full_name()), &plan.config, prior);
             let nodes = prior.outputs.nodes.known().map_or(0, Vec::len);
             if !is_uncertain && update.as_ref().is_some_and(|(_, it)| it.goal(Some(prior)).agents.keeps(nodes)) {
                 keep(plan, "nodes", &prior.outputs.nodes);

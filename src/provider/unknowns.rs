@@ -2,19 +2,19 @@
 //!
 //! The apply will act on the real value. So the plan announces the most that any value could do.
 
-use tfplugin::{Draft, Path};
+use tfplugin::{Draft, Path, Type};
 
 use crate::engine::Run;
-use crate::spec::{Change, Config, State};
+use crate::spec::{Change, Config, Policy, State};
 
 /// The attributes that decide how many nodes there are.
 const SIZES: [&str; 5] = ["control_plane.node_count", "node_count", "auto_scaling_enabled", "min_count", "max_count"];
 
 /// Warns of the unknown attributes that decide about the nodes of `subject`. Returns whether there are any.
-pub fn warn_of_nodes<C: Config>(run: &Run<'_>, subject: &str, config: &Draft<State<C>>) -> bool {
+pub fn warn_of_nodes<C: Config>(run: &Run<'_>, subject: &str, config: &Draft<State<C>>, prior: &State<C>) -> bool {
     let unknown = names(config, || {
         let rolling = C::policies().into_iter().filter(|(_, policy)| policy.may_replace_nodes());
-        rolling.map(|(path, _)| path).chain(SIZES.map(Path::from)).collect()
+        rolling.flat_map(|(path, policy)| rolling_parts(path, &policy, prior)).chain(SIZES.map(Path::from)).collect()
     });
     let Some(unknown) = unknown else { return false };
     let restore =
@@ -25,6 +25,14 @@ pub fn warn_of_nodes<C: Config>(run: &Run<'_>, subject: &str, config: &Draft<Sta
     );
     run.warn(format!("{subject} will replace or remove nodes, if an unknown value changes"), detail);
     true
+}
+
+/// The attribute at `path`, less its parts that are changed in place. If `prior` lacks it, adding it rolls whatever it has.
+fn rolling_parts<C: Config>(path: Path, policy: &Policy, prior: &State<C>) -> Vec<Path> {
+    let (ty, spared) = (Type::of::<C>(), Vec::from_iter(policy.in_place_parts()));
+    let field = ty.fields().iter().find(|field| !spared.is_empty() && Path::from(field.name) == path);
+    let Some(field) = field.filter(|_| !Draft::from(prior).is_null(&path)) else { return vec![path] };
+    field.ty.fields().iter().filter(|part| !spared.contains(&part.name)).map(|part| path.attribute(part.name)).collect()
 }
 
 /// Warns that any of the objects that `subject` now `has` may go, if an attribute that `gives` them is unknown.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfplugin::{Computed, Object};
 
+use super::access::{ApiDns, EntraId, ONLY_ADMINS, ONLY_ZONE, WorkloadIdentity};
 use super::common::{at_most, within};
 use super::policy::Change::{self, *};
 use super::policy::{Condition, TURNED_OFF, private, public};
@@ -58,6 +59,16 @@ pub struct ClusterConfig {
     /// More host names and addresses for the API server's certificate.
     #[tf(default, policy = public(Rollout))]
     pub tls_san: BTreeSet<SubjectAltName>,
+    /// A DNS name for the API. It goes into the API server's certificate, `host` and kubeconfigs.
+    #[tf(policy = public(Rollout).when(ONLY_ZONE, InPlace))]
+    pub api_dns: Option<ApiDns>,
+    /// Lets people sign in with Microsoft Entra ID. Kubernetes knows a user or a group as `entra:` and its object id.
+    #[tf(policy = public(Rollout).when(ONLY_ADMINS, InPlace))]
+    pub entra_id: Option<EntraId>,
+    /// Lets pods use managed identities: `{}` sets up the issuer and the webhook. A running cluster replaces its servers
+    /// twice for a new issuer, so that no token is rejected.
+    #[tf(policy = public(Rollout))]
+    pub workload_identity: Option<WorkloadIdentity>,
     /// The pod network, and the nodes' way out.
     #[tf(default)]
     pub network_profile: NetworkProfile,
@@ -126,6 +137,9 @@ pub struct ClusterOutputs {
     /// The certificate of the authority that signed the API server's, in PEM.
     #[tf(computed, stable)]
     pub cluster_ca_certificate: Computed<String>,
+    /// With `workload_identity`, the `issuer` for a federated identity credential.
+    #[tf(computed, stable)]
+    pub oidc_issuer_url: Computed<String>,
     /// The Azure region.
     #[tf(computed, stable)]
     pub location: Computed<Location>,

@@ -4,6 +4,7 @@
 //! be checked without Azure, and two values are equal when they mean the same. Every other folder reads this one,
 //! so it reads none of them.
 
+mod access;
 mod cluster;
 mod cluster_data;
 mod common;
@@ -22,6 +23,7 @@ pub(crate) mod tests;
 mod values;
 mod workloads;
 
+pub use access::{ApiDns, EntraId, ISSUER_FLAG, WorkloadIdentity, rke2_issuer};
 pub use cluster::{
     Addons, Cluster, ClusterConfig, ClusterOutputs, Etcd, Identity, NetworkProfile, SnapshotRestore, snapshot_settings,
 };

@@ -65,6 +65,11 @@ impl Policy {
         Self { reaches_vms: false, ..self }
     }
 
+    /// The parts of the attribute that are changed in place, whatever the rest takes.
+    pub fn in_place_parts(&self) -> impl Iterator<Item = &'static str> {
+        self.exceptions.iter().filter(|(_, change)| *change == Change::InPlace).filter_map(|(it, _)| it.part)
+    }
+
     /// Whether some value of the attribute would mean other nodes.
     pub fn may_replace_nodes(&self) -> bool {
         let mut changes = self.exceptions.iter().map(|(_, change)| change).chain([&self.change]);

@@ -4,6 +4,7 @@
 //! encoded and decoded here and nowhere else, and a reader refuses a version that it does not know. Nothing here does
 //! I/O or knows where in a resource its text is kept. `docs/development/architecture.md` lists the places.
 
+mod access;
 pub mod change;
 mod credentials;
 pub mod record;
@@ -19,6 +20,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+pub use access::{ApiAccess, SignIn};
 pub use credentials::{Credentials, KUBECONFIG_NAME, REPLICA_REPORT_NAME, SSH_KEY_NAME};
 pub use revision::{Meaning, ServerMeaning, image_choice, revision};
 pub use user_data::{Facts, Keys, Principal, PublicSettings, UserData};

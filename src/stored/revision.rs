@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::short_hash;
+use super::{ApiAccess, short_hash};
 use crate::spec::{
     Etcd, Image, ImageReference, Machine, NodeSettings, Role, Script, SubjectAltName, SubnetId, Version, without_blanks,
 };
@@ -37,6 +37,7 @@ pub struct Meaning<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct ServerMeaning<'a> {
     pub tls_san: &'a BTreeSet<SubjectAltName>,
+    pub access: &'a ApiAccess,
     pub public_api: bool,
     pub etcd: &'a Etcd,
     pub security_responder: bool,
@@ -56,8 +57,9 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
         "identity_client_id": meaning.identity_client_id,
         "api_url": meaning.api_url,
         "auto_repair": meaning.auto_repair,
-        "server": server.map(|ServerMeaning { tls_san, public_api, etcd, security_responder }| json!({
+        "server": server.map(|ServerMeaning { tls_san, access, public_api, etcd, security_responder }| json!({
             "tls_san": tls_san,
+            "access": access.meaning(),
             "public_api": public_api,
             "snapshot_schedule_cron": etcd.snapshot_schedule_cron,
             "snapshot_retention": etcd.snapshot_retention,

@@ -7,10 +7,12 @@ use std::io::{BufReader, Read};
 use azure::ResourceId;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
+use lifecycle::cluster::Issuers;
 use lifecycle::rotation::{Generation, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::access::StoredIssuers;
 use super::{Credentials, gzip};
 use crate::error::{Error, Result};
 use crate::spec::{API_PORT, Config, SUPERVISOR_PORT, State};
@@ -93,6 +95,8 @@ pub struct Facts {
     pub keys: Keys,
     pub private_address: String,
     pub public_address: Option<String>,
+    #[serde(default, with = "StoredIssuers", skip_serializing_if = "Issuers::is_unused")]
+    pub issuers: Issuers,
     pub vault_url: String,
     pub container_url: String,
     pub subnet_prefixes: Vec<String>,
@@ -112,7 +116,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// The API's URL for users.
+    /// The API's URL by address.
     pub fn host(&self) -> String {
         format!("https://{}:{API_PORT}", self.public_address.as_ref().unwrap_or(&self.private_address))
     }

@@ -48,9 +48,10 @@ const MODULES: &[(&str, &[&str], &[&str])] = &[
     ("engine::cluster", &[], &[]),
     ("engine::statestore", &[], &[]),
     ("engine::access", &[], &[]),
+    ("engine::identity", &[], &[]),
     ("engine::survey", &[], &[]),
     ("engine", &["spec", "error", "stored", "node", "infra"], &["serde_json", "azure.at("]),
-    ("preflight", &["spec", "error", "infra", "engine"], &["serde", "azure.at(", ".ensure", "delete("]),
+    ("preflight", &["spec", "error", "stored", "infra", "engine"], &["serde", "azure.at(", ".ensure", "delete("]),
     ("provider", &["spec", "error", "stored", "node", "engine", "preflight"], &[]),
     ("cli", &["spec", "error", "engine"], &[]),
 ];

@@ -65,6 +65,8 @@ pub enum Remainder {
     Rejected(String),
     /// Agents that a rotation could not reach.
     OldTokens,
+    /// The keys of the issuer.
+    Unpublished,
 }
 
 impl Remainder {
@@ -87,6 +89,7 @@ impl fmt::Display for Remainder {
             Self::Object(name) => write!(f, "{name} is not in the configuration"),
             Self::Rejected(name) => write!(f, "{name} was rejected"),
             Self::OldTokens => f.write_str("some agents have an old token"),
+            Self::Unpublished => f.write_str("the issuer's keys are not published"),
         }
     }
 }

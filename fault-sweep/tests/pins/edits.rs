@@ -72,6 +72,9 @@ pub fn of_plain() -> Vec<Edit> {
                 "ssh_authorized_ip_ranges": ["203.0.113.7"],
                 "api_private_ip_address": "10.0.0.99",
                 "tls_san": ["api.example.test"],
+                "api_dns": { "name": "api.example.test" },
+                "entra_id": { "client_id": cloud::CLIENT_ID },
+                "workload_identity": {},
                 "manifests": { "a": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}" },
                 "helm_charts": { "a": { "chart": "oci://registry.test/a" } },
                 "cis_profile": true,
@@ -276,7 +279,7 @@ pub fn of_furnished() -> Vec<Edit> {
     .concat()
 }
 
-/// Nodes with a gallery's image and Multus, so that the one can be changed and the other turned off.
+/// Nodes with a gallery's image, Multus, sign-in and a name, so that each of those can be changed.
 pub fn customized() -> Stack {
     let mut stack = Stack::plain();
     of_customized("1.0.0", true).iter().for_each(|(resource, edit)| stack.edit(resource, edit));
@@ -285,5 +288,10 @@ pub fn customized() -> Stack {
 
 pub fn of_customized(version: &str, multus: bool) -> Vec<Edit> {
     let image = json!({ "source_image_id": format!("/communityGalleries/g/images/a/versions/{version}") });
-    [of_machines(image), within("network_profile", json!({ "multus_enabled": multus }))].concat()
+    let (admins, zone) = (!multus).then(|| ([cloud::CLIENT_ID], id("Network/privateDnsZones/example.test"))).unzip();
+    let access = json!({
+        "entra_id": { "client_id": cloud::CLIENT_ID, "admin_group_object_ids": admins },
+        "api_dns": { "name": "api.example.test", "private_dns_zone_id": zone },
+    });
+    [of_machines(image), within("network_profile", json!({ "multus_enabled": multus })), each(CLUSTER, access)].concat()
 }

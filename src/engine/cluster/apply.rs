@@ -35,6 +35,10 @@ pub async fn apply(run: &Run<'_>, cluster: &mut Cluster, prior: Option<&Cluster>
     // The model would refuse settings that do not fit only after much had been built.
     PublicSettings::of(&cluster.config)?;
 
+    if let Some(record) = cluster.api_record() {
+        record.check(azure).await?;
+    }
+
     let state = admit(&goal, &observed(cluster, &prerequisites, &inventory))
         .map_err(|rejection| explain::cluster_rejection(rejection, &ids, prerequisites.holder_id.as_ref()))?;
     cluster.outputs.id = parsed::<ClusterId>(ids.api_balancer())?.into();

@@ -7,7 +7,7 @@ use lifecycle::cluster::Component;
 use lifecycle::cluster::destroy::{self, Pool, Step, Tenancy};
 
 use crate::engine::context::Engine;
-use crate::engine::execute::{access, infrastructure};
+use crate::engine::execute::{access, endpoints, infrastructure};
 use crate::engine::explain;
 use crate::engine::observe::Inventory;
 use crate::engine::reconcile::{Reconciler, reconcile};
@@ -96,6 +96,14 @@ impl Reconciler for Destroy<'_> {
         match step {
             Step::DeletePool(id) => resource::delete(azure, &id.parse().expect("it came from Azure")).await,
             Step::DeleteServers => resource::delete(azure, &ids.servers()).await,
+            Step::DeleteEndpoints => {
+                let known =
+                    Vec::from_iter(state.iter().copied().chain(inventory.stored.as_ref().map(|it| &it.cluster)));
+                for cluster in &known {
+                    endpoints::remove_record(self.run, cluster.api_record()).await?;
+                }
+                endpoints::remove_issuer(scope, ids, known.iter().any(|cluster| cluster.hosts_issuer())).await
+            }
             Step::Remove(Component::PublicNetwork) => infrastructure::remove_network(scope, ids).await,
             Step::Remove(Component::Identities) => access::revoke(scope, ids, store, inventory, *state).await,
             Step::Remove(component) => infrastructure::remove(scope, ids, *component).await,

@@ -1,6 +1,7 @@
 //! The operations on a cluster: its load balancers, identities and secrets, and its servers. `lifecycle::cluster`
 //! decides them.
 
+mod access;
 mod apply;
 mod checks;
 mod destroy;

@@ -10,7 +10,7 @@ use crate::engine::explain;
 use crate::engine::observe::{Fleet, Inventory, StoredCluster, principal, recovery};
 use crate::engine::preview::NodePreview;
 use crate::error::{Error, Result};
-use crate::infra::{ClusterIds, PublicAddress, Resource, SecretStore, image};
+use crate::infra::{ClusterIds, IssuerAccount, PublicAddress, Resource, SecretStore, image};
 use crate::spec::{Cluster, ClusterId, Role};
 use crate::stored::{Facts, Keys, PublicSettings};
 
@@ -30,6 +30,8 @@ pub struct Preview {
     pub new_host: bool,
     /// `None` if Azure was not asked.
     pub rotation: Option<RotationPreview>,
+    /// Whether a new issuer takes two rolls.
+    pub rolls_twice: bool,
 }
 
 /// Fails if the update must be refused.
@@ -61,9 +63,13 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
     if let Some(PublicAddress(id)) = planned.public_balancer().api_address() {
         let address = Resource::read(azure, &id).await?.as_ref().map(PublicAddress::address);
         let is_kept = |(host, address): (&String, String)| host.contains(&format!("//{address}:"));
-        preview.new_host = !prior.outputs.host.known().zip(address).is_some_and(is_kept);
+        // A name tells nothing of the address.
+        let built = inventory.facts().filter(|_| prior.api_dns.is_some()).map(Facts::host);
+        preview.new_host = !built.as_ref().or(prior.outputs.host.known()).zip(address).is_some_and(is_kept);
     }
-    if let Some(StoredCluster { facts, user_data, .. }) = inventory.stored.as_ref().filter(|_| update.is_forecast) {
+    if let Some(StoredCluster { cluster: stored, facts, user_data, .. }) =
+        inventory.stored.as_ref().filter(|_| update.is_forecast)
+    {
         let (subscription, machine) = (ids.group.subscription(), &planned.control_plane);
         let image_version = image::resolve(azure, subscription, &data.location, machine, Some(user_data)).await?;
         let (mut facts, keys): (Facts, _) = (facts.clone(), preview.keys.clone());
@@ -71,6 +77,9 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
         // Whatever takes the place of a lost identity or address, no server was built with it.
         facts.servers.client_id = servers.map(|servers| servers.client_id).unwrap_or_default();
         facts.public_address.take_if(|_| preview.new_host);
+        let hosted_url = hosted_issuer_url(engine, planned).await?;
+        facts.issuers = planned.first_issuers(hosted_url.as_deref(), Some((stored, &facts)), Some(prior));
+        preview.rolls_twice = facts.issuers.next.is_some();
         let revision = ServerModel::new(planned, &facts, azure.cloud().await?, &image_version).revision();
         let mut fleet = Fleet::of_servers(azure, planned, &revision);
         fleet.list_without_cluster().await?;
@@ -85,6 +94,13 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
         preview.nodes = Some(NodePreview { forecast, image_version, ..known });
     }
     Ok(preview)
+}
+
+/// The URL of the issuer that we host for `cluster`. No server has that of an account that is yet to be made.
+async fn hosted_issuer_url(engine: &Engine, cluster: &Cluster) -> Result<Option<String>> {
+    let Some(account) = cluster.issuer_account() else { return Ok(None) };
+    let url = Resource::read(&engine.azure, &account.id).await?.as_ref().and_then(IssuerAccount::issuer_url);
+    Ok(Some(url.unwrap_or_else(|| account.id.to_string())))
 }
 
 /// Fails if a cluster is to be created where a protected one stands. Terraform does not tell a provider of `-replace`: it

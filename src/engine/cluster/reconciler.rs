@@ -9,12 +9,14 @@ use lifecycle::record::Record;
 use lifecycle::rotation::Secrets;
 use lifecycle::{Action, Convergence, Decision, OpenChange, Refusal, Remainder, Rke2Version, Wait, progress};
 
+use super::access::Issuer;
 use super::destroy::tear_down;
 use super::recovery::Opened;
 use super::workloads;
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{Found, Infrastructure, Objects, ServerModel};
 use crate::engine::execute::access::{self, Access};
+use crate::engine::execute::endpoints::Hosted;
 use crate::engine::execute::{Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set};
 use crate::engine::observe::{Fleet, Inventory, Listing, Prerequisites, Servers};
 use crate::engine::reconcile::{ATTEMPTS, Reconciler, retry};
@@ -43,6 +45,7 @@ pub struct Apply<'a> {
 #[derive(Default)]
 pub struct Replies {
     pub built: Found,
+    pub issuer: Issuer,
     pub(super) access: Option<Access>,
     pub(super) replica: Option<Opened>,
     takes_snapshots: bool,
@@ -66,6 +69,8 @@ pub enum Reply {
     Claimed(Box<Inventory>),
     Recorded(Record),
     Built(Found),
+    Hosted(Hosted),
+    Published(bool),
     Granted(Box<Access>, bool),
     ReplicaOpened(Opened),
     ModelWritten(Box<Rollout>),
@@ -131,7 +136,18 @@ impl Reconciler for Apply<'_> {
             Step::WriteRecord(to) => return lease.write(record, to.clone()).await.map(Reply::Recorded),
             Step::Ensure(part) => return infrastructure::ensure(scope, &self.desired(), *part).await.map(Reply::Built),
             Step::GrantAccess { keys, reserve } => return self.grant_access(keys, *reserve).await,
-            Step::WriteModel { first_size, running } => return self.write_model(*first_size, *running).await,
+            Step::WriteModel { first_size, running } => {
+                self.drop_abandoned_record().await?;
+                return self.write_model(self.facts(), *first_size, *running).await;
+            }
+            Step::HostIssuer => return self.host_issuer().await.map(Reply::Hosted),
+            Step::NameApi => self.name_api().await?,
+            Step::PublishKeys { required } => return self.publish_keys(*required).await.map(Reply::Published),
+            Step::SwitchIssuer { running } => {
+                return self
+                    .write_model(Facts { issuers: self.issuers().switched(), ..self.facts() }, 0, *running)
+                    .await;
+            }
             Step::OpenReplica => return self.open_replica().await.map(Reply::ReplicaOpened),
             Step::Replicate => self.replicate().await,
             Step::GiveBack(lenders) => self.give_back(lenders).await?,
@@ -148,6 +164,7 @@ impl Reconciler for Apply<'_> {
                 infrastructure::ensure(scope, &self.desired(), Component::SecurityGroups).await?;
             }
             Step::Prune => {
+                self.prune_endpoints().await?;
                 infrastructure::prune_addresses(scope, &ids, cluster.public_balancer().outbound_addresses).await?;
                 let stale = self.prior.map(|prior| cluster.stale_grants(prior, &self.facts()));
                 roles::withdraw(azure, &stale.unwrap_or_default()).await?;
@@ -175,7 +192,16 @@ impl Reconciler for Apply<'_> {
                 (self.replies.access, self.replies.takes_snapshots) = (Some(*access), takes_snapshots)
             }
             (Reply::ReplicaOpened(opened), ..) => self.replies.replica = Some(opened),
-            (Reply::ModelWritten(rollout), ..) => self.replies.rollout = Some(*rollout),
+            (Reply::Hosted(hosted), ..) => self.replies.issuer.hosted = Some(hosted),
+            (Reply::Published(is_well), ..) => self.state.access.has_failed = !is_well,
+            (Reply::ModelWritten(mut rollout), ..) => {
+                if let Step::SwitchIssuer { .. } = step {
+                    self.replies.issuer.is_switched = true;
+                    rollout.objects.end_interim();
+                }
+                self.state.access.is_staged = self.issuers().next.is_some();
+                self.replies.rollout = Some(*rollout);
+            }
             (Reply::Servers(reply), Step::Nodes(action), Some(Rollout { servers, .. })) => match (reply, action) {
                 (ServerReply::Fetched(version, secrets), Action::Fetch(server)) => {
                     self.state.fetched(server, version);
@@ -246,6 +272,7 @@ impl Apply<'_> {
             keys,
             private_address: self.inventory.balancer.as_ref().and_then(ApiBalancer::address).unwrap_or("").to_owned(),
             public_address: self.cluster.public_addresses(&self.replies.built).0,
+            issuers: self.issuers(),
             vault_url: self.prerequisites.vault_url.clone(),
             container_url: self.prerequisites.container_url.clone(),
             subnet_prefixes: self.prerequisites.subnet_prefixes.clone(),
@@ -258,8 +285,8 @@ impl Apply<'_> {
         }
     }
 
-    async fn write_model(&self, first_size: usize, running: Option<Rke2Version>) -> Result<Reply> {
-        let (azure, seen, facts) = (&self.lease.scope.azure, &self.inventory.summary, self.facts());
+    async fn write_model(&self, facts: Facts, first_size: usize, running: Option<Rke2Version>) -> Result<Reply> {
+        let (azure, seen) = (&self.lease.scope.azure, &self.inventory.summary);
         let cloud = azure.cloud().await?;
         let model = ServerModel::new(self.cluster, &facts, cloud, self.image);
         scale_set::write_servers(&self.lease, &model.scale_set(first_size)?, running, &self.change()).await?;

@@ -55,6 +55,7 @@ impl Cluster {
             replica: self.replica().map(|replica| lenders::key(&replica.vault)),
             rotation: self.rotation.into(),
             protected: self.deletion_protection,
+            access: self.access_goal(),
             prior: prior.map(Self::as_prior),
         };
         if let Some(prior) = prior.filter(|prior| prior.is_finished() && !goal.announces_restore()) {
@@ -111,7 +112,8 @@ impl Cluster {
         self.outputs.location = data.location.clone().into();
         self.outputs.environment =
             cloud.environment.map_or_else(|| cloud.name.clone(), |known| known.to_string()).into();
-        self.outputs.host = facts.host().into();
+        self.outputs.host = self.host(facts).into();
+        self.outputs.oidc_issuer_url = facts.issuers.wanted().map(str::to_owned).into();
         self.outputs.cluster_ca_certificate = facts.keys.ca_certificate.clone().into();
         self.outputs.cluster_data = data.into();
         Ok(())

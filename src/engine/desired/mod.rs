@@ -3,6 +3,7 @@
 //! Nothing here does I/O. Apply, plan, refresh and destroy all ask the same functions, so they cannot disagree about
 //! what belongs to a resource or what it should look like.
 
+mod access;
 mod cluster;
 mod common;
 mod infrastructure;

@@ -9,11 +9,11 @@ use azure::Cloud;
 use lifecycle::cluster::{Goal, Inventory};
 use lifecycle::{Pending, Vm};
 
-use crate::node::addons::{Addons, Proxy};
+use crate::node::addons::{Addons, Proxy, Webhook};
 use crate::node::objects::ObjectSet;
 use crate::node::workloads;
 use crate::spec::{Cluster, NoProxyEntry, WebUrl};
-use crate::stored::Facts;
+use crate::stored::{Facts, Principal};
 
 pub struct Objects {
     /// For as long as a server of an earlier version is left.
@@ -30,6 +30,11 @@ impl Objects {
     pub fn addons(&self, servers: &[Vm]) -> &ObjectSet {
         if servers.iter().all(|vm| vm.current) { &self.addons } else { &self.interim_addons }
     }
+
+    /// For a second roll, whose outdated servers already run the new version.
+    pub fn end_interim(&mut self) {
+        self.interim_addons = self.addons.clone();
+    }
 }
 
 impl Cluster {
@@ -40,7 +45,7 @@ impl Cluster {
         facts: &Facts,
         cloud: &Cloud,
     ) -> Objects {
-        let addons = |minor| self.addon_set(minor, Some(cloud), &facts.servers.client_id);
+        let addons = |minor| self.addon_set(minor, Some(cloud), Some(&facts.servers));
         let (interim_addons, addons) = (addons(goal.interim_minor(seen)), addons(goal.version.minor()));
         let mut prune = prior.map(|prior| self.dropped_objects(prior)).unwrap_or_default();
         let is_known = prune.is_empty() && prior.is_none_or(|it| it.pending().is_empty()) && !goal.announces_restore();
@@ -62,14 +67,14 @@ impl Cluster {
 
     /// No name depends on the cloud or the identity, so a plan can tell them without Azure.
     pub fn addon_names(&self) -> Vec<String> {
-        self.addon_set(self.rke2_version.minor(), None, "").names().collect()
+        self.addon_set(self.rke2_version.minor(), None, None).names().collect()
     }
 
     pub(super) fn workloads(&self) -> ObjectSet {
         ObjectSet::of_user(workloads::objects(&self.manifests, &self.helm_charts))
     }
 
-    fn addon_set(&self, kubernetes_minor: u32, cloud: Option<&Cloud>, identity_client_id: &str) -> ObjectSet {
+    fn addon_set(&self, kubernetes_minor: u32, cloud: Option<&Cloud>, servers: Option<&Principal>) -> ObjectSet {
         let (ids, settings) = (self.ids(), self.node_settings());
         let (airgap, roots) = (self.airgap.as_ref(), self.trusted_ca_pem.as_ref().map(ToString::to_string));
         let addons = Addons {
@@ -86,7 +91,18 @@ impl Cluster {
             security_responder: self.addons.security_responder,
             subscription_id: ids.group.subscription(),
             resource_group: ids.group.name(),
-            identity_client_id,
+            identity_client_id: servers.map_or("", |servers| &servers.client_id),
+            workload_identity: self.workload_identity.as_ref().map(|_| Webhook {
+                tenant_id: servers.map_or("", |servers| &servers.tenant_id),
+                cloud_name: cloud.map_or("", |cloud| &cloud.name),
+                cis_profile: self.cis_profile,
+            }),
+            admin_groups: self
+                .entra_id
+                .iter()
+                .flat_map(|it| &it.admin_group_object_ids)
+                .map(ToString::to_string)
+                .collect(),
             airgap_artifact_url: airgap.map(|airgap| airgap.artifact_url.as_str()),
             registry: airgap.and_then(|airgap| airgap.system_default_registry.as_ref()).map(|host| host.as_str()),
             trusted_ca_pem: roots.as_deref(),

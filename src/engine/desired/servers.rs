@@ -61,6 +61,7 @@ impl<'a> ServerModel<'a> {
             server: Some(ServerSpec {
                 tls_san: &cluster.tls_san,
                 addresses: [&facts.private_address].into_iter().chain(&facts.public_address).cloned().collect(),
+                access: cluster.api_access(facts),
                 public_api: !cluster.private_cluster_enabled,
                 etcd: &cluster.etcd,
                 security_responder: cluster.addons.security_responder,

@@ -5,6 +5,7 @@
 pub mod access;
 pub mod agents;
 pub mod disk_roles;
+pub mod endpoints;
 pub mod infrastructure;
 mod lease;
 pub mod lenders;

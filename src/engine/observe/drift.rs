@@ -4,6 +4,7 @@ use azure::{Azure, ResourceId};
 use lifecycle::Pending;
 use lifecycle::cluster::preview::Drift;
 
+use super::access::access_drift;
 use crate::engine::desired::{Found, Infrastructure, ROLES};
 use crate::error::Result;
 use crate::infra::{Resource, Scope, all, roles};
@@ -17,9 +18,10 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
     let (specs, mut grants) =
         (infrastructure.all(), cluster.grants(&facts.keys.credentials(), &facts.servers, &facts.agents));
     grants.extend(facts.takes_snapshots.then(|| cluster.snapshot_grant(&facts.servers.grantee())));
-    let (inspected, lacking) = futures::try_join!(
+    let (inspected, lacking, (of_access, has_lost_issuer)) = futures::try_join!(
         all(Vec::from_iter(specs.iter().map(|spec| scope.inspect(*spec)))),
         roles::missing(&scope.azure, &grants, !cluster.identity.create_role_assignments),
+        access_drift(scope, cluster, facts),
     )?;
     let (mut found, mut pending) = (Found::new(), Vec::new());
     for (spec, (resource, write)) in specs.iter().zip(inspected) {
@@ -32,10 +34,11 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
             pending.push(Pending::NewIdentity(id.name().to_owned()));
         }
     }
+    pending.extend(of_access);
     pending.extend(lacking.iter().map(|grant| Pending::Grant(grant.to_string())));
     let servers = found.get(&facts.servers.id).map(|identity| Principal::new(&facts.servers.id, identity));
     let has_lost_identity = cluster.given_identity(Role::Server).is_none() && servers.as_ref() != Some(&facts.servers);
-    let outdates = has_lost_identity || cluster.public_addresses(&found).0 != facts.public_address;
+    let outdates = has_lost_identity || has_lost_issuer || cluster.public_addresses(&found).0 != facts.public_address;
     Ok((found, Drift { infrastructure: pending, outdates, ..Drift::default() }))
 }
 

@@ -3,6 +3,7 @@
 //! Nothing here changes anything. A read that fails is an error, and never passes for something that is absent. Callers
 //! choose what to read: a refresh asks Azure alone, and only an apply or a survey asks the nodes.
 
+mod access;
 mod agents;
 mod drift;
 mod fleet;

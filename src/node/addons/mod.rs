@@ -12,12 +12,15 @@ mod pins;
 pub(super) mod security_responder;
 #[cfg(test)]
 mod tests;
+mod workload_identity;
 
 use azure::Cloud;
 use serde_json::{Value, json};
 
+use super::sign_in;
 use crate::spec::Cni;
 use pins::Chart;
+pub use workload_identity::Webhook;
 
 const NAMESPACE: &str = "kube-system";
 const CLOUD_CONFIG: &str = "/etc/kubernetes/azure.json";
@@ -42,6 +45,9 @@ pub struct Addons<'a> {
     pub disk_csi: bool,
     pub cluster_autoscaler: bool,
     pub security_responder: bool,
+    pub workload_identity: Option<Webhook<'a>>,
+    /// The object ids of the Entra groups that may do everything.
+    pub admin_groups: Vec<String>,
     pub subscription_id: &'a str,
     pub resource_group: &'a str,
     /// The client id of the servers' identity.
@@ -76,6 +82,8 @@ impl Addons<'_> {
             self.cloud_controller.then(|| cloud_controller::objects(self)),
             self.disk_csi.then(|| disk_csi::objects(self)),
             self.cluster_autoscaler.then(|| autoscaler::objects(self)),
+            self.workload_identity.as_ref().map(|webhook| workload_identity::objects(self, webhook)),
+            (!self.admin_groups.is_empty()).then(|| vec![sign_in::admins_binding(&self.admin_groups)]),
             Some(metadata_policy::objects(self.cni)),
             (self.kubernetes_minor >= security_responder::SINCE && !self.security_responder)
                 .then(|| vec![security_responder::silence()]),

@@ -37,6 +37,13 @@ pub const AUTOSCALER: Chart = Chart {
     folder: "https://github.com/kubernetes/autoscaler/releases/download/cluster-autoscaler-chart-9.59.0",
 };
 
+/// Its chart pins its image.
+pub const WORKLOAD_IDENTITY: Chart = Chart {
+    name: "workload-identity-webhook",
+    version: "1.6.0",
+    folder: "https://azure.github.io/azure-workload-identity/charts",
+};
+
 /// The image tags that follow Kubernetes's minor version.
 pub struct Tags {
     pub cloud_controller: &'static str,

@@ -28,6 +28,7 @@ fn enclosed() -> Addons<'static> {
         registry: Some("registry.test:5000"),
         trusted_ca_pem: Some("roots"),
         proxy: Some(proxy),
+        workload_identity: Some(Webhook { tenant_id: "tenant", cloud_name: "AzureChinaCloud", cis_profile: true }),
         ..everything()
     }
 }
@@ -160,7 +161,7 @@ fn the_proxy_and_the_roots_reach_every_controller() {
 
 #[test]
 fn the_guide_lists_what_is_pinned() {
-    for chart in [pins::CLOUD_CONTROLLER, pins::DISK_CSI, pins::AUTOSCALER] {
+    for chart in [pins::CLOUD_CONTROLLER, pins::DISK_CSI, pins::AUTOSCALER, pins::WORKLOAD_IDENTITY] {
         let url = format!("{}/{}", chart.folder, chart.file());
         assert!(GUIDE.contains(&url), "the guide lacks {url}");
     }

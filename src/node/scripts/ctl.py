@@ -12,6 +12,7 @@ import diagnosis
 import drain
 import etcd
 import host
+import issuer
 import jobs
 import kube
 import manifests
@@ -53,6 +54,7 @@ ON_THIS_NODE: Dict[str, Callable[[Json], Json]] = {
 ON_THE_CLUSTER: Dict[str, Callable[[Api, Json], Json]] = {
     "drain": drain.drain,
     "mark": nodes.mark,
+    "publish": issuer.publish,
     "remove": remove,
     "apply": manifests.apply,
     "snapshot": on_demand.snapshot,

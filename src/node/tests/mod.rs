@@ -37,6 +37,7 @@ fn with_spec<T>(cluster: &Cluster, role: Role, read: impl FnOnce(NodeSpec<'_>) -
         server: (role == Role::Server).then(|| ServerSpec {
             tls_san: &cluster.tls_san,
             addresses: vec!["10.0.0.4".into()],
+            access: Default::default(),
             public_api: !cluster.private_cluster_enabled,
             etcd: &cluster.etcd,
             security_responder: cluster.addons.security_responder,

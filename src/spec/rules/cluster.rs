@@ -19,6 +19,7 @@ impl Cluster {
         rules.machine(&"control_plane".into(), Role::Server, &settings);
         rules.server_count();
         rules.access();
+        rules.api_access();
         rules.ranges();
         rules.outbound();
         rules.addons();

@@ -2,6 +2,7 @@
 //!
 //! Those that must first render the configuration for a node are in `node::rules`.
 
+mod access;
 mod cluster;
 mod machine;
 mod node_pool;

@@ -1,6 +1,7 @@
 //! The types that attributes parse into. `Display` gives one spelling for all that mean the same, except for scripts
 //! and YAML, which keep the user's text.
 
+mod access;
 mod certificates;
 mod choices;
 mod host;
@@ -21,6 +22,7 @@ mod urls;
 mod version;
 mod yaml;
 
+pub use access::*;
 pub use certificates::*;
 pub use choices::*;
 pub use host::*;

@@ -3,6 +3,7 @@
 //! [`admit`] says whether the apply may write at all. [`plan`] then leads it through the stages in order. Every step
 //! before the nodes writes only what differs, so a run takes each once instead of first asking whether it must.
 
+use super::access;
 use super::goal::{Goal, UsedGeneration};
 use super::inventory::Inventory;
 use super::nodes::{self, NodeStatuses};
@@ -59,6 +60,7 @@ pub struct RunState {
     stage: Stage,
     nodes: nodes::RunState,
     rotation: rotating::RunState,
+    pub access: access::RunState,
     /// The last step changed only the record, so what the servers said still holds.
     nodes_unchanged: bool,
     recovery: recovery::RunState,
@@ -97,6 +99,7 @@ pub fn admit(goal: &Goal, seen: &Observed<'_>) -> Result<RunState, Rejection> {
             return Ok(RunState {
                 stage: Stage::Admitted,
                 nodes: Default::default(),
+                access: Default::default(),
                 nodes_unchanged: false,
                 recovery: Default::default(),
                 rotation: Default::default(),
@@ -125,13 +128,17 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
             let lost = inventory.facts.as_ref().filter(|_| inventory.balancer.is_absent());
             Step::Claim { address: lost.map(|facts| facts.address.clone()) }
         }
-        Stage::Claimed => return Decision::Act(provision(goal, seen, run)),
+        Stage::Claimed => match run.access.before_provisioning(goal.access) {
+            Some(step) => step,
+            None => return Decision::Act(provision(goal, seen, run)),
+        },
         Stage::Provisioned if run.recovery.opens_replica(goal) => Step::OpenReplica,
         Stage::Provisioned => Step::WriteModel {
             // A restore keeps one server, and would delete the others.
             first_size: if goal.due_restore(inventory).is_some() { 1 } else { goal.servers.count },
             running: goal.running_version(inventory),
         },
+        Stage::ModelWritten if goal.access.keeps_record => return Decision::Act(vec![Step::NameApi, Step::Reconnect]),
         // Before any node is asked: a server that is cut off can store no snapshot, and no other can join it.
         Stage::ModelWritten => Step::Reconnect,
         Stage::Connected => {
@@ -147,10 +154,13 @@ pub fn plan(goal: &Goal, seen: &Observed<'_>, run: &RunState, waited: u64) -> De
             }
             // A create goes on, since an error would have Terraform replace a sound cluster. So does a restore, whose
             // agents are still out.
-            if !statuses.rejected.is_empty() && goal.finished().is_some() && !inventory.record().is_rejoining() {
+            let must_go_on = goal.finished().is_none() || inventory.record().is_rejoining();
+            if !statuses.rejected.is_empty() && !must_go_on {
                 return Decision::Refuse(Refusal::ObjectsRejected);
             }
             let then = if goal.prior.is_some() { Step::Prune } else { after_pruning(goal, seen, run) };
+            let running = goal.running_version(inventory).map(|_| goal.version);
+            let then = run.access.after_nodes(goal.access, &statuses.vms, must_go_on, running).unwrap_or(then);
             let decision = nodes::plan(goal, inventory, statuses, &run.nodes, waited);
             let step =
                 |action| rotating::before(&action, goal, inventory, &run.rotation).unwrap_or(Step::Nodes(action));
@@ -215,6 +225,7 @@ fn conclude(goal: &Goal, seen: &Observed<'_>, run: &RunState) -> Step {
     }
     let mut left = seen.nodes.as_ref().map(|nodes| nodes.remainder(&goal.servers)).unwrap_or_default();
     left.extend(seen.inventory.record().rotations.agents_behind.then_some(Remainder::OldTokens));
+    left.extend(run.access.remainder());
     if left.is_empty() { Step::MarkConverged } else { Step::Leave(left) }
 }
 
@@ -223,6 +234,7 @@ impl RunState {
     pub fn finish(&mut self, step: &Step) {
         self.recovery.finish(step);
         self.rotation.finish(step);
+        self.access.finish(step);
         self.stage = match step {
             Step::StartOver => Stage::StartedOver,
             Step::HoldStatestore => Stage::Holding,
@@ -235,6 +247,12 @@ impl RunState {
             Step::OpenReplica => self.stage,
             Step::RejoinPools | Step::Replicate => Stage::Rejoined,
             Step::MarkConverged | Step::Leave(_) => Stage::Converged,
+            Step::HostIssuer | Step::NameApi => self.stage,
+            // Another roll begins.
+            Step::SwitchIssuer { .. } => {
+                (self.nodes, self.nodes_unchanged) = Default::default();
+                self.stage
+            }
             // The model must name the new secrets before any server is added.
             Step::BeginRotation(kinds) if kinds.tokens => Stage::Claimed,
             Step::Rotate { .. } => self.stage,
@@ -242,6 +260,7 @@ impl RunState {
             | Step::GiveBack(_)
             | Step::BeginRotation(_)
             | Step::CatchUpAgents
+            | Step::PublishKeys { .. }
             | Step::Fence(_) => {
                 self.nodes_unchanged = self.stage == Stage::Connected;
                 self.stage

@@ -17,6 +17,8 @@ pub enum Step {
     /// A scale set of a pool, by its id.
     DeletePool(String),
     DeleteServers,
+    /// The API's DNS record, and the issuer's storage account.
+    DeleteEndpoints,
     /// With the identities go the roles that we gave them.
     Remove(Component),
     /// Warn of the disks of persistent volumes, which are never deleted.
@@ -50,7 +52,7 @@ pub fn plan(state: Option<&Prior>, seen: &Inventory, pools: &[Pool], done: &[Ste
     let (has_servers, has_balancer) = (seen.servers.ours().is_some(), seen.balancer.ours().is_some());
     let pools = pools.iter().map(|pool| Some(Step::DeletePool(pool.id.clone())));
     let stages = [
-        pools.chain([has_servers.then_some(Step::DeleteServers)]).collect(),
+        pools.chain([has_servers.then_some(Step::DeleteServers), Some(Step::DeleteEndpoints)]).collect(),
         vec![
             // Without a trace of our cluster, what bears its name may be another cloud controller's.
             (has_servers || has_balancer).then_some(Step::Remove(Component::PublicNetwork)),
@@ -92,6 +94,7 @@ impl fmt::Display for Step {
         match self {
             Self::DeletePool(id) => write!(f, "deleting the unfinished pool {id}"),
             Self::DeleteServers => f.write_str("deleting the servers"),
+            Self::DeleteEndpoints => f.write_str("looking for a DNS record and an issuer to delete"),
             Self::Remove(component) => write!(f, "deleting {component}"),
             Self::ReportVolumes => f.write_str("looking for the disks of persistent volumes"),
             Self::DeleteBalancer => f.write_str("deleting the internal load balancer"),

@@ -1,5 +1,6 @@
 //! What Terraform asks of a cluster and remembers of it, and how that is weighed against what Azure holds.
 
+use super::access;
 use super::inventory::Inventory;
 use crate::change::OpenChange;
 use crate::record::Phase;
@@ -19,6 +20,7 @@ pub struct Goal {
     /// As configured. [`Goal::due_rotation`] says what is still to be done.
     pub rotation: Counts,
     pub protected: bool,
+    pub access: access::Goal,
     /// `None` for a create.
     pub prior: Option<Prior>,
 }

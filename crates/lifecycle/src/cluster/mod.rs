@@ -4,10 +4,12 @@
 //! All three start from a [`Goal`], which is Terraform's word, and an [`Inventory`], which is Azure's. Where both know a
 //! fact, the methods of `Goal` say which counts, so that a plan and its apply cannot disagree about it.
 
+pub mod access;
 pub mod apply;
 pub mod destroy;
 mod goal;
 mod inventory;
+mod issuers;
 pub mod nodes;
 pub mod preview;
 mod recovery;
@@ -16,4 +18,5 @@ mod step;
 
 pub use goal::{Finished, Goal, Prior, Restore, UsedGeneration};
 pub use inventory::{Balancer, Facts, Inventory};
+pub use issuers::Issuers;
 pub use step::{Component, Keys, Step};

@@ -53,6 +53,18 @@ pub enum Step {
     CatchUpAgents,
     /// Close the servers' ports to all, or open them again.
     Fence(bool),
+    /// Ensure the storage account that serves the issuer's documents.
+    HostIssuer,
+    /// Point the API's DNS record at the load balancer.
+    NameApi,
+    /// Have a server store the service account keys that it accepts. A failure ends the run only if that is `required`.
+    PublishKeys {
+        required: bool,
+    },
+    /// Write the servers' model again, now signing with the issuer that all of them accept.
+    SwitchIssuer {
+        running: Option<Rke2Version>,
+    },
     /// Remove the addresses and roles that only the earlier settings needed.
     Prune,
     /// After a restore: delete the Nodes of scale sets that do not exist, and bring the agents of the others back.
@@ -113,6 +125,10 @@ impl fmt::Display for Step {
             Self::CatchUpAgents => f.write_str("giving the remaining agents their new token"),
             Self::Fence(true) => f.write_str("closing the servers' ports"),
             Self::Fence(false) => f.write_str("opening the servers' ports"),
+            Self::HostIssuer => f.write_str("bringing the issuer's storage account up to date"),
+            Self::NameApi => f.write_str("bringing the API's DNS record up to date"),
+            Self::PublishKeys { .. } => f.write_str("publishing the issuer's keys"),
+            Self::SwitchIssuer { .. } => f.write_str("writing a model that signs with the new issuer"),
             Self::Prune => f.write_str("removing unused addresses and roles"),
             Self::RejoinPools => f.write_str("bringing the agents back"),
             Self::MarkConverged => f.write_str("marking the scale set as converged"),

@@ -52,7 +52,8 @@ fn controllers_run_on_servers_with_the_images_that_the_guide_lists() {
                     assert_eq!(pod["tolerations"], server_tolerations(), "{name}");
                 }
                 for container in pod["containers"].as_array().into_iter().flatten() {
-                    assert_eq!(pod["hostNetwork"], true, "{name} could not reach the metadata service");
+                    let calls_azure = name != "azure-wi-webhook-controller-manager";
+                    assert_eq!(pod["hostNetwork"] == true, calls_azure, "whether {name} reaches the metadata service");
                     let image = container["image"].as_str().unwrap();
                     let (registry, path) = image.split_once('/').unwrap();
                     let (repository, tag) = path.split_once(':').unwrap();
@@ -63,7 +64,7 @@ fn controllers_run_on_servers_with_the_images_that_the_guide_lists() {
                     assert!(addons.registry.map_or(GUIDE.contains(registry), |own| own == registry), "{image}");
                 }
             }
-            assert_eq!(controllers, 3);
+            assert_eq!(controllers, 3 + usize::from(addons.workload_identity.is_some()));
         }
     }
 }

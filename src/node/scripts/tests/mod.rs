@@ -9,6 +9,8 @@ mod guards;
 #[cfg(target_os = "linux")]
 mod install;
 #[cfg(target_os = "linux")]
+mod issuer;
+#[cfg(target_os = "linux")]
 mod manifests;
 #[cfg(target_os = "linux")]
 mod prepare;

@@ -176,6 +176,7 @@ impl World {
                 let items = self.objects.iter().filter(|(key, _)| key.starts_with(kind)).map(|(_, object)| object);
                 reply(200, json!({ "items": Vec::from_iter(items) }))
             }
+            ("/openid/v1/jwks", _) => reply(200, json!({ "keys": [{ "kid": "signing" }] })),
             ("/api/v1/pods", _) => reply(200, json!({ "metadata": {}, "items": self.pods })),
             ("/api/v1/namespaces/kube-system", _) => reply(200, json!({ "metadata": { "uid": UID } })),
             _ => self.object(request, path).map_or(reply(404, "{}"), |found| reply(200, found)),

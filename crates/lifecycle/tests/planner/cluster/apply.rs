@@ -8,7 +8,7 @@ use super::{goal, inventory};
 use crate::table::{Situation, Words, check, minor, plain, terse};
 
 /// The statestore serves this cluster with `holder` or `reserved=INCARNATION`.
-fn observed<'a>(words: &mut Words, inventory: &'a Inventory, nodes: Option<NodeStatuses>) -> Observed<'a> {
+pub fn observed<'a>(words: &mut Words, inventory: &'a Inventory, nodes: Option<NodeStatuses>) -> Observed<'a> {
     let reserved: Option<String> = words.get("reserved");
     let holder = words.presence("holder", reserved.is_some(), Holder { reserved });
     Observed { inventory, holder, incompatible: words.has("incompatible"), nodes }

@@ -21,11 +21,11 @@ fn only_what_is_ours_goes_and_the_load_balancer_last() {
     let around = "[Remove(PublicNetwork), Remove(SecurityGroups), Remove(Identities)]";
     let all = format!("{around} [ReportVolumes] [DeleteBalancer] Done");
     let cases = [
-        ("finished owner=me running=35", &*format!("[DeleteServers] {all}")),
-        ("owner=other set leftover", &format!("[DeletePool(leftover), DeleteServers] {all}")),
-        ("finished lb foreign-set", &format!("{around} [DeleteBalancer] Done")),
-        ("finished foreign-lb set", &format!("[DeleteServers] {around} [ReportVolumes] Done")),
-        ("finished foreign-lb", "[Remove(SecurityGroups), Remove(Identities)] Done"),
+        ("finished owner=me running=35", &*format!("[DeleteServers, DeleteEndpoints] {all}")),
+        ("owner=other set leftover", &format!("[DeletePool(leftover), DeleteServers, DeleteEndpoints] {all}")),
+        ("finished lb foreign-set", &format!("[DeleteEndpoints] {around} [DeleteBalancer] Done")),
+        ("finished foreign-lb set", &format!("[DeleteServers, DeleteEndpoints] {around} [ReportVolumes] Done")),
+        ("finished foreign-lb", "[DeleteEndpoints] [Remove(SecurityGroups), Remove(Identities)] Done"),
         ("unfinished owner=other set pool", "Done"),
         ("finished lb set leftover pool", "Refuse(HasPool(pool))"),
     ];

@@ -1,5 +1,6 @@
 //! The cluster's planners, and the words in which their rows describe Terraform's side and Azure's.
 
+mod access;
 mod apply;
 mod destroy;
 mod goals;
@@ -46,6 +47,7 @@ fn goal(words: &mut Words) -> Goal {
     Goal {
         servers: crate::servers::desired(words),
         protected: words.has("protect"),
+        access: access::goal(words),
         version: minor(words.get("version").unwrap_or(35)),
         restore: words.get("restore").map(|it| Restore { external: words.has("external"), ..restore(it, None) }),
         replica: words.get("replica"),
