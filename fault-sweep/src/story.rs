@@ -205,6 +205,13 @@ impl Story {
         outcome.body
     }
 
+    /// Runs one of a simulated node's programs, as in `"pull nginx"`. Gives the JSON that it prints, or why it failed.
+    #[track_caller]
+    pub fn exec(&self, node: &str, command: &str) -> Result<Value, String> {
+        let ended = self.run(self.wire.sandbox.exec(node, command.split(' ').map(String::from).collect())).unwrap();
+        if ended.exit_code == 0 { Ok(serde_json::from_str(&ended.stdout).unwrap()) } else { Err(ended.stderr) }
+    }
+
     /// The nodes at which a TCP connection from a node or an address would arrive, or why it would not.
     #[track_caller]
     pub fn connect(&self, from: &str, to: &str) -> Result<Vec<String>, String> {
@@ -219,7 +226,11 @@ impl Story {
     }
 
     fn try_apply(&self, plan: Plan) -> Outcome {
-        self.run(self.state.borrow_mut().apply(&self.wire, plan))
+        let outcome = self.run(self.state.borrow_mut().apply(&self.wire, plan));
+        for address in self.state.borrow().addresses() {
+            self.wire.sandbox.client_stored(&format!("the state of {address}"), &self.attributes(address).to_string());
+        }
+        outcome
     }
 
     /// A second passes after each command, in which the nodes do what it has set off.

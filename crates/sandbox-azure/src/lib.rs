@@ -14,7 +14,7 @@
 //! | What resource providers are built from | `arm` |
 //! | The resource providers | `authorization`, `vault`, `storage`, `registry`, then `network`, then `compute` |
 //! | Requests to any of them, and what falls due | `management`, `agenda` |
-//! | Time, and the way in | `runtime`, `gateway`, `handle`, `queries`, `faults` |
+//! | Time, and the way in | `runtime`, `gateway`, `handle`, `queries`, `secrets_in_use`, `faults` |
 //! | The whole | `genesis`, `sandbox`, `saving`, `server`, `proxy` |
 
 mod access;
@@ -43,6 +43,7 @@ mod runtime;
 mod sandbox;
 mod saving;
 mod seam;
+mod secrets_in_use;
 pub mod server;
 mod service;
 mod state;
@@ -62,4 +63,5 @@ pub use saving::{SavedWorld, WorldToSave};
 pub mod machine {
     pub use crate::handle::{Azure, NodesFactory};
     pub use crate::seam::*;
+    pub use crate::secrets_in_use::SecretsInUse;
 }

@@ -215,6 +215,11 @@ impl Sandbox {
         self.nodes().exec(&self.vm_named(node)?, arguments).await
     }
 
+    /// Has the checker look for secrets in what the client has kept, as [`Nodes::client_stored`] does.
+    pub fn client_stored(&self, place: &str, text: &str) {
+        self.nodes().client_stored(place, text);
+    }
+
     /// The names of the nodes at which a TCP connection can arrive, or why it arrives at none. `from` is a node's name,
     /// or any address. Only the network is asked: nothing need listen there.
     pub fn connect(&self, from: &str, to: SocketAddrV4) -> anyhow::Result<Vec<String>> {

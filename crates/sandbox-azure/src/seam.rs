@@ -43,6 +43,9 @@ pub trait Nodes: Send + Sync + 'static {
         anyhow::bail!("these nodes run no programs; use `run --nodes real` or `run --nodes rke2`")
     }
 
+    /// The client has kept this on its own machine, as a resource's state. Nodes with a checker show it to that.
+    fn client_stored(&self, _place: &str, _text: &str) {}
+
     /// The faults that [`Nodes::fault`] takes, each as its usage: the name, then any argument, as in `kill-node NAME`.
     fn faults(&self) -> Vec<&'static str>;
 

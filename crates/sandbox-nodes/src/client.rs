@@ -92,7 +92,22 @@ impl Client {
         }
     }
 
-    async fn token(&self) -> Result<String, Failure> {
+    /// Posts a form that is its own credential, and reads the JSON of the reply.
+    pub async fn post_form(&self, url: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let headers = [("content-type", "application/x-www-form-urlencoded")];
+        Ok(json(&self.exchange(Method::POST, url, &headers, form.into()).await?))
+    }
+
+    /// Reads JSON with a token that is not the VM's, or with none.
+    pub async fn get_as(&self, token: Option<&str>, url: &str) -> Result<Value, Failure> {
+        let bearer = token.map(|token| format!("Bearer {token}"));
+        let headers = Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer)));
+        Ok(json(&self.exchange(Method::GET, url, &headers, Bytes::new()).await?))
+    }
+
+    /// An access token from the metadata service.
+    pub async fn token(&self) -> Result<String, Failure> {
         let query = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("api-version", "2018-02-01"), ("resource", &self.audience)])
             .extend_pairs(self.identity.iter().map(|id| ("client_id", id)))

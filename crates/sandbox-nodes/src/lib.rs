@@ -1,6 +1,7 @@
 //! What every kind of node shares: how cloud-init and RKE2 read their input, the node protocol, Azure's cloud
 //! controller, and the [`checker`] that judges the client.
 
+pub mod api_server;
 pub mod checker;
 pub mod client;
 pub mod cloud_config;

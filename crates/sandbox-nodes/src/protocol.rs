@@ -32,6 +32,8 @@ pub struct Settings {
     pub airgap: Option<Airgap>,
     pub proxy: Option<Proxy>,
     pub registries: Option<BTreeMap<String, Registry>>,
+    pub acr: Option<Acr>,
+    pub audit: Option<Audit>,
     pub labels: Option<BTreeMap<String, String>>,
     pub taints: Option<Vec<String>>,
 }
@@ -65,6 +67,7 @@ pub struct Snapshots {
 pub struct Airgap {
     pub artifact_url: String,
     pub checksums: Option<BTreeMap<String, String>>,
+    pub system_default_registry: Option<String>,
 }
 
 /// The node's HTTP proxy.
@@ -77,7 +80,24 @@ pub struct Proxy {
 /// A container registry.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Registry {
+    pub endpoints: Option<Vec<String>>,
+    pub username: Option<String>,
     pub password_url: Option<String>,
+}
+
+/// How a node logs in to Azure Container Registry.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Acr {
+    pub suffix: String,
+    pub audience: String,
+    pub tenant: String,
+}
+
+/// Where a server sends its audit log.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Audit {
+    pub container_url: String,
+    pub audience: String,
 }
 
 impl Settings {

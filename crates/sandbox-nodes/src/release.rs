@@ -62,6 +62,11 @@ impl Release {
         ETCD.iter().rfind(|(since, _)| *since <= (self.minor, self.patch, self.revision)).unwrap_or(&ETCD[0]).1
     }
 
+    /// Whether `authentication-config` stops it from setting `anonymous-auth=false`. Kubernetes' default is `true`.
+    pub fn leaves_anonymous_access_to_the_file(self) -> bool {
+        (self.minor, self.patch) >= (33, 1)
+    }
+
     /// The ingress controller that has an archive of its own. The other's images are in `core`.
     pub fn separate_ingress(self) -> &'static str {
         if self.minor < 36 { "traefik" } else { "ingress-nginx" }

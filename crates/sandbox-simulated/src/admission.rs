@@ -29,9 +29,23 @@ pub fn check(object: &Value, old: Option<&Value>) -> anyhow::Result<Option<Strin
         "ConfigMap" => data.find(|(_, value)| !value.is_string() && !value.is_null()).map(|(key, value)| {
             format!("failed to create typed patch object: .data.{key}: expected string, got {value}")
         }),
-        "Secret" => data
-            .any(|(_, value)| value.as_str().is_none_or(|value| from_base64(value).is_err()))
-            .then(|| "the reason is withheld, since it may quote the Secret".into()),
+        "Secret" => (data.any(|(_, value)| value.as_str().is_none_or(|value| from_base64(value).is_err()))
+            || !fits_its_type(object, old))
+        .then(|| "the reason is withheld, since it may quote the Secret".into()),
         _ => None,
     })
+}
+
+/// A Secret's type cannot change, and some types ask for certain keys.
+fn fits_its_type(secret: &Value, old: Option<&Value>) -> bool {
+    let type_of = |secret: &Value| secret["type"].as_str().unwrap_or("Opaque").to_owned();
+    let has = |key: &str| secret["data"][key].is_string() || secret["stringData"][key].is_string();
+    old.is_none_or(|old| type_of(old) == type_of(secret))
+        && match type_of(secret).as_str() {
+            "kubernetes.io/tls" => has("tls.crt") && has("tls.key"),
+            "kubernetes.io/basic-auth" => has("username") || has("password"),
+            "kubernetes.io/ssh-auth" => has("ssh-privatekey"),
+            "kubernetes.io/dockerconfigjson" => has(".dockerconfigjson"),
+            _ => true,
+        }
 }

@@ -8,6 +8,7 @@ use sandbox_nodes::encoding::to_base64;
 use sandbox_nodes::rke2_config::{Role, Token};
 use serde_json::json;
 
+use crate::access::registries;
 use crate::session::Session;
 use crate::state::agenda::{self, Program, Unit};
 use crate::state::custom_data::{CustomData, run_hook};
@@ -100,10 +101,11 @@ async fn read_secrets(session: &Session) -> Result<(), Halt> {
             (Some(session.secret(&session.secret_url(name)).await?), Some(Token::parse(&agent)?.password))
         }
     };
-    let registries = settings.registries.iter().flat_map(|registries| registries.values());
-    for url in Vec::from_iter(registries.filter_map(|registry| registry.password_url.as_ref())) {
+    let entries = settings.registries.iter().flat_map(|registries| registries.values());
+    for url in Vec::from_iter(entries.filter_map(|registry| registry.password_url.as_ref())) {
         session.secret(url).await?;
     }
+    registries::await_role(session).await.map_err(|error| Halt::Stuck(error, Some(600)))?;
     session.machine(|machine| (machine.token, machine.agent_token) = tokens).await;
     Ok(())
 }

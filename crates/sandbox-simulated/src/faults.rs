@@ -8,13 +8,15 @@ use crate::state::agenda::{Program, Unit};
 use crate::state::faults::{BootOrder, Faults};
 use crate::state::world::World;
 
-pub const USAGE: [&str; 15] = [
+pub const USAGE: &[&str] = &[
     "block-evictions [AFTER]",
     "rke2-exits [server|agent]",
     "never-ready [server|agent]",
     "kill-node NAME",
     "api-down",
     "boot-order reverse|random",
+    "drop-audit-lines",
+    "fail-audit-uploads",
     "corrupt-downloads",
     "interrupt-chart-installs",
     "fail-extension-scripts",
@@ -39,6 +41,14 @@ impl World {
             ("api-down", None) => faults.api_down = true,
             ("boot-order", Some("reverse")) => faults.boot_order = Some(BootOrder::Reverse),
             ("boot-order", Some("random")) => faults.boot_order = Some(BootOrder::Random),
+            ("drop-audit-lines", None) => {
+                faults.drop_audit_lines = true;
+                self.audit_everywhere("heartbeat");
+            }
+            ("fail-audit-uploads", None) => {
+                faults.fail_audit_uploads = true;
+                self.audit_everywhere("heartbeat");
+            }
             ("corrupt-downloads", None) => faults.corrupt_downloads = true,
             ("interrupt-chart-installs", None) => faults.interrupt_installs = true,
             ("fail-extension-scripts", None) => faults.fail_scripts = true,
@@ -62,7 +72,10 @@ impl World {
                 claim["spec"] = json!({ "resources": { "requests": { "storage": "8Gi" } } });
                 self.put_everywhere(&claim)?;
             }
-            ("write-marker", Some(name)) => self.put_everywhere(&object("ConfigMap", name))?,
+            ("write-marker", Some(name)) => {
+                self.put_everywhere(&object("ConfigMap", name))?;
+                self.audit_everywhere(name);
+            }
             _ => match USAGE.iter().find(|usage| usage.split(' ').next() == Some(name)) {
                 Some(usage) => bail!("usage: {usage}"),
                 None => bail!("no such fault: {name}"),

@@ -6,6 +6,7 @@
 //!
 //! `state` holds the data and imports nothing above it. The other modules each add one subject's rules to [`World`].
 
+mod access;
 mod addons;
 mod admission;
 mod api;
@@ -72,6 +73,7 @@ impl Driver for Simulation {
                     Unit::Boot => boot::run(&session).await,
                     Unit::Patience => session.change(|world| world.lose_patience(vm)).await,
                     Unit::Rke2 => session.change(|world| world.run_rke2(vm)).await,
+                    Unit::Audit => access::audit::run_timer(&session).await,
                     Unit::Job => jobs::run(&session).await,
                     Unit::Schedule => snapshots::run_scheduled(&session).await,
                 }
@@ -106,6 +108,14 @@ impl Nodes for Simulated {
     async fn probe_health(&self) {
         self.0.settle().await;
         self.0.probe();
+    }
+
+    async fn exec(&self, vm: &Vm, arguments: Vec<String>) -> anyhow::Result<CommandOutput> {
+        access::exec(&self.0, &vm.vm_id, &arguments).await
+    }
+
+    fn client_stored(&self, place: &str, text: &str) {
+        self.0.change(|world| world.checker.client_stored(&self.0.azure, place, text));
     }
 
     fn faults(&self) -> Vec<&'static str> {

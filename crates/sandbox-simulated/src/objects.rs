@@ -1,6 +1,6 @@
 //! The objects that are applied to a cluster, as far as the API server would check them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
 use sandbox_azure::json::text;
@@ -8,6 +8,7 @@ use sandbox_azure::machine::VmId;
 use sandbox_nodes::rke2_config::Config;
 use serde_json::{Value, json};
 
+use crate::access::references::Sourced;
 use crate::admission;
 use crate::state::agenda::Program;
 use crate::state::cluster::{ClusterId, Store};
@@ -36,7 +37,7 @@ pub fn key(object: &Value) -> String {
 }
 
 /// How the protocol names an object, such as `Deployment.apps shop/cart` or `Namespace shop`.
-fn name(key: &str) -> String {
+pub fn name(key: &str) -> String {
     let (kind, path) = key.split_once('/').unwrap_or_default();
     format!("{} {}", kind.trim_end_matches('.'), path.trim_start_matches('/'))
 }
@@ -47,6 +48,8 @@ pub struct Applied {
     pub waiting: Vec<String>,
     /// The names of those that the API refused, each with its reason.
     pub rejected: Vec<(String, String)>,
+    /// The names of the Secrets that stay as they are although a value could not be read, each with the reason.
+    pub unread: Vec<(String, String)>,
     /// The names of the objects that have left the set and were not to be pruned, in order.
     pub kept: Vec<String>,
 }
@@ -132,21 +135,28 @@ impl World {
         digest: &str,
         objects: &[Value],
         prune: &[String],
+        sourced: &BTreeMap<String, Sourced>,
     ) -> anyhow::Result<Applied> {
         let (id, server) =
             (self.local_cluster(vm)?.0, self.machines[vm].data.clone().context("there is no node.json")?);
         let mut ordered = objects.to_vec();
         ordered.sort_by_key(|object| !["Namespace", "CustomResourceDefinition"].contains(&text(&object["kind"])));
         let (mut keys, mut deferred, mut rejected) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let mut unread = Vec::new();
         for mut object in ordered {
             let labels = &object["metadata"]["labels"];
             ensure!(object["metadata"].is_object(), "an object has no metadata");
             ensure!(labels.is_null() || labels.is_object(), "{}: its labels are not a map", key(&object));
             object["metadata"]["labels"]["rke2-azure/set"] = set.into();
             keys.insert(key(&object));
+            let source = sourced.get(&key(&object));
+            if let Some(Sourced::Unread { why, is_current }) = source {
+                if *is_current { &mut unread } else { &mut rejected }.push((name(&key(&object)), why.clone()));
+                continue;
+            }
             let namespace = text(&object["metadata"]["namespace"]);
             if !self.cluster(id).store.has_namespace(namespace)
-                && objects.iter().any(|it| creates_namespace(it, namespace))
+                && (source.is_some() || objects.iter().any(|it| creates_namespace(it, namespace)))
             {
                 self.put(id, json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } }))?;
             }
@@ -156,7 +166,10 @@ impl World {
                 continue;
             }
             match admission::check(&object, store.objects.get(&key(&object)))? {
-                None => self.put(id, object)?,
+                None => {
+                    self.audit_change(vm, "patch", &object);
+                    self.put(id, object)?;
+                }
                 Some(reason) => {
                     ensure!(set == "user", "the Kubernetes API rejected {}: {reason}", name(&key(&object)));
                     rejected.push((name(&key(&object)), reason));
@@ -179,7 +192,7 @@ impl World {
         let waiting = deferred.iter().map(|manifest| name(&key(&manifest.object))).collect();
         self.machine(vm).manifests.insert(set.into(), deferred);
         self.deploy_manifests(id);
-        Ok(Applied { waiting, rejected, kept })
+        Ok(Applied { waiting, rejected, unread, kept })
     }
 
     /// Each running server creates what it now can of its manifests folder.

@@ -10,6 +10,7 @@ use sandbox_nodes::checker::Checker;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::state::access::SigningKeys;
 use crate::state::agenda::{Program, Unit};
 use crate::state::cluster::{Cluster, ClusterId};
 use crate::state::custom_data::CustomData;
@@ -23,6 +24,8 @@ const CERTIFICATE_LIFE: Duration = Duration::from_secs(365 * 86_400);
 struct Saved {
     machines: BTreeMap<VmId, Machine>,
     clusters: BTreeMap<ClusterId, Cluster>,
+    #[serde(default)]
+    signing_keys: SigningKeys,
     faults: Faults,
     checker: Checker,
     last_snapshot: i64,
@@ -44,6 +47,7 @@ impl World {
         (self.machines, self.clusters, self.faults) = (saved.machines, saved.clusters, saved.faults);
         (self.checker, self.last_snapshot) = (saved.checker, saved.last_snapshot);
         self.rng.seed(saved.rng);
+        self.signing_keys = saved.signing_keys;
         for vm in self.azure.vms() {
             let data = self.parse(&vm.custom_data).ok();
             let Some(machine) = self.machines.get_mut(&vm.vm_id) else { continue };
@@ -51,7 +55,7 @@ impl World {
             if machine.service == Service::Running {
                 self.schedule_snapshot(&vm.vm_id);
             }
-            for unit in [Unit::Boot, Unit::Rke2, Unit::Job] {
+            for unit in [Unit::Boot, Unit::Rke2, Unit::Audit, Unit::Job] {
                 self.agenda.start(Program::On(vm.vm_id.clone(), unit));
             }
         }
@@ -76,6 +80,7 @@ impl World {
         let VmEvent { vm, change, .. } = event;
         let standing = self.standing(&vm.vm_id);
         self.checker.vm_changed(&self.azure, event, standing.as_ref());
+        self.judge_last_audit_lines(event);
         self.power_off(&vm.vm_id);
         if !matches!(change, Change::Started | Change::Stopped) {
             self.lose_disk(&vm.vm_id);
@@ -96,6 +101,7 @@ impl World {
     }
 
     pub fn age(&mut self, by: Duration) {
+        self.age_access(by);
         for vm in Vec::from_iter(self.machines.keys().cloned()) {
             let machine = self.machine(&vm);
             machine.certificate_age += by;
@@ -125,7 +131,7 @@ impl World {
         (machine.power, machine.watched_until, machine.ports_closed) = (None, 0, false);
         machine.end_job(Err("the VM stopped before the job ended".into()));
         self.faults.killed.remove(vm);
-        for unit in [Unit::Boot, Unit::Patience, Unit::Rke2, Unit::Job, Unit::Schedule] {
+        for unit in [Unit::Boot, Unit::Patience, Unit::Rke2, Unit::Audit, Unit::Job, Unit::Schedule] {
             self.agenda.cancel(&Program::On(vm.clone(), unit));
         }
         self.stop_rke2(vm);

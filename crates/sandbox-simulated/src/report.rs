@@ -4,6 +4,7 @@ use sandbox_azure::machine::{NodeReport, NodesReport, VmId};
 use sandbox_nodes::checker::{Remains, Suspect};
 use serde_json::{Value, json};
 
+use crate::access::charts;
 use crate::state::cluster::{Cluster, Node};
 use crate::state::machine::Machine;
 use crate::state::world::World;
@@ -39,6 +40,7 @@ impl World {
         let more = [
             ("boot", boot),
             ("log", json!(machine.log)),
+            ("api_server", self.describe_api_server(vm)),
             ("cluster_uid", json!(cluster.map(|cluster| &cluster.store.uid))),
             ("etcd", json!(member.map(|member| if member.learner { "learner" } else { "voter" }))),
             ("labels", json!(node.map(|node| &node.labels))),
@@ -74,6 +76,7 @@ fn describe(Cluster { etcd, store, addon_error, .. }: &Cluster) -> Value {
         "leader": etcd.leader.and_then(|id| etcd.member(id)).map(|member| &member.node),
         "nodes": Vec::from_iter(store.nodes.keys()),
         "marks": Value::from_iter(store.nodes.iter().map(marks)),
+        "charts": charts::describe(store),
         "objects": Vec::from_iter(store.objects.values()),
         "addon_error": addon_error,
     })

@@ -46,6 +46,7 @@ impl World {
     pub fn stop_rke2(&mut self, vm: &VmId) {
         let machine = self.machine(vm);
         (machine.service, machine.stranded, machine.stale_caches) = (Service::Stopped, false, false);
+        machine.held_issuers.clear();
         let Some(id) = machine.cluster else { return };
         self.set_alive(vm, false);
         if self.machine(vm).is_server() {
@@ -103,6 +104,7 @@ impl World {
         let host = self.host(vm);
         let machine = &self.machines[vm];
         config.check(role, data.release, &host).map_err(exits)?;
+        self.check_own_images(vm, &data.settings).map_err(exits)?;
         let [token, agent_token] = ["token", "agent-token"].map(|key| config.secret(key, |path| machine.file(path)));
         let token = Token::parse(&token.map_err(waits)?.unwrap_or_default()).map_err(exits)?;
         let kubelet = config.check_cgroups(data.release, &host).and_then(|()| config.kubelet());
@@ -112,6 +114,7 @@ impl World {
             Role::Server => {
                 let agent_password = sha256(agent_token.map_err(waits)?.as_ref().unwrap_or(&token.password));
                 config.check_control_plane().context("a static pod exited").map_err(waits)?;
+                data.api_server.as_ref().map_err(|why| waits(anyhow!("kube-apiserver exited: {why}")))?;
                 match (machine.cluster, config.start(false)) {
                     (Some(id), _) => self.resume(vm, id)?,
                     (None, Start::Join(url)) if told.is_none() => self.join(vm, config, &token, &url)?,
@@ -121,6 +124,7 @@ impl World {
         };
         self.check_api(&self.clusters[&id]).context("Waiting for the API server").map_err(waits)?;
         self.register(vm, id, config, labels, taints);
+        self.start_access(vm, id);
         // RKE2 applies the whole folder at every start, over whatever has changed since.
         self.machine(vm).manifests.values_mut().flatten().for_each(|manifest| manifest.applied = false);
         self.deploy_manifests(id);

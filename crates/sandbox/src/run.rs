@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use sandbox_azure::proxy;
+use sandbox_azure::json::{items, text};
 use sandbox_azure::server::Authority;
+use sandbox_azure::{Sandbox, proxy};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::task::JoinSet;
@@ -49,10 +51,21 @@ pub async fn run(state: &Path, options: Run) -> anyhow::Result<ExitCode> {
     session.sandbox.stop_hanging();
 
     let status = supervise(&mut session, &options).await;
+    show_state(&session.sandbox);
     let violations = session.sandbox.report().await.violations;
     session.end().await?;
     violations.iter().for_each(|violation| eprintln!("rke2-sandbox: violation: {violation}"));
     Ok(status.map(|status| if status == 0 && !violations.is_empty() { VIOLATED } else { status })?.into())
+}
+
+/// Shows the checker this provider's part of a local state. azurerm's part holds the secrets that azurerm manages.
+fn show_state(sandbox: &Sandbox) {
+    let state: Value =
+        serde_json::from_slice(&std::fs::read("terraform.tfstate").unwrap_or_default()).unwrap_or_default();
+    for resource in items(&state["resources"]).iter().filter(|resource| text(&resource["type"]).starts_with("rke2_")) {
+        let place = format!("the state of {}.{}", text(&resource["type"]), text(&resource["name"]));
+        sandbox.client_stored(&place, &resource["instances"].to_string());
+    }
 }
 
 async fn supervise(session: &mut Session, options: &Run) -> anyhow::Result<u8> {

@@ -9,6 +9,7 @@ mod foundings;
 mod memory;
 mod retirements;
 mod secrets;
+mod values;
 
 use sandbox_azure::id::segment;
 use sandbox_azure::json::text;
@@ -64,6 +65,18 @@ impl Checker {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Takes what the client keeps on its own machine. A data source may hold a private key there.
+    pub fn client_stored(&mut self, azure: &Azure, place: &str, text: &str) {
+        self.secrets.judge_stored(azure, text, place);
+    }
+
+    /// Takes harm that follows from a VM's custom data, which counts if the client wrote that.
+    pub fn misconfigured(&self, azure: &Azure, vm: &Vm, harm: String) {
+        if !self.by_others.contains(&scale_set(vm)) {
+            azure.violation(harm);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Tokens, private keys and manifests in places that any reader of the resource can see.
+//! Tokens, private keys, manifests and the values of vault secrets, in places that any reader of the resource can see.
 //!
 //! A manifest may hold a Secret or a chart's values, so it counts as one. It is looked for only in what is sent to a
 //! running VM, since the configuration files in custom data look the same.
@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sandbox_azure::id::segment;
 use sandbox_azure::json::{items, text};
-use sandbox_azure::machine::{Azure, Caller, Write};
+use sandbox_azure::machine::{Azure, Caller, SecretsInUse, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::values::telltales;
 use crate::encoding::{from_base64, gunzip, is_gzip, sha256};
 use crate::rke2_config::Token;
 
@@ -25,6 +26,11 @@ const SHORTEST_WRAP: usize = 64;
 pub(super) struct Secrets {
     /// The passwords that have been put in a vault.
     passwords: BTreeSet<String>,
+    /// What gives away a vault secret that is in use. A saved sandbox learns them again from its requests.
+    #[serde(skip)]
+    values: BTreeSet<String>,
+    #[serde(skip)]
+    in_use: SecretsInUse,
     /// Digests of long texts that hold none of them. Every command carries the same script.
     #[serde(skip)]
     clean: BTreeSet<(String, bool)>,
@@ -71,31 +77,54 @@ impl Secrets {
         self.search(azure, text, false, place);
     }
 
+    pub(super) fn judge_stored(&mut self, azure: &Azure, text: &str, place: &str) {
+        self.learn(azure);
+        if let Some(what) = in_any_encoding(text, DEEPEST_ENCODING, &|text| self.known(text)) {
+            azure.violation(format!("secret exposed: {what} is in {place}"));
+        }
+    }
+
+    fn learn(&mut self, azure: &Azure) {
+        for telltale in self.in_use.more(azure).iter().flat_map(|value| telltales(value)) {
+            if self.values.insert(telltale) {
+                self.clean.clear();
+            }
+        }
+    }
+
     fn search(&mut self, azure: &Azure, text: &str, for_manifests: bool, place: impl Fn() -> String) {
+        self.learn(azure);
         let digest = (text.len() > 4096).then(|| (sha256(text), for_manifests));
         if digest.as_ref().is_some_and(|digest| self.clean.contains(digest)) {
             return;
         }
-        match self.find(text, for_manifests, DEEPEST_ENCODING) {
+        match in_any_encoding(text, DEEPEST_ENCODING, &|text| self.find(text, for_manifests)) {
             Some(what) => azure.violation(format!("secret exposed: {what} is in {}", place())),
             None => self.clean.extend(digest),
         }
     }
 
-    fn find(&self, text: &str, for_manifests: bool, depth: usize) -> Option<&'static str> {
+    fn known(&self, text: &str) -> Option<&'static str> {
         if has_token(text) || self.passwords.iter().any(|password| text.contains(password)) {
             return Some("a token or password");
         }
-        if has_private_key(text) {
-            return Some("a private key");
-        }
-        if for_manifests && has_manifest(text) {
-            return Some("a manifest or a chart's values");
-        }
-        let text = unwrapped(text);
-        let runs = text.split(|c: char| !is_base64(c)).filter(|run| depth > 0 && run.len() >= SHORTEST_PASSWORD);
-        runs.filter_map(decode).find_map(|inner| self.find(&inner, for_manifests, depth - 1))
+        self.values.iter().any(|value| text.contains(value)).then_some("the value of a vault's secret")
     }
+
+    fn find(&self, text: &str, for_manifests: bool) -> Option<&'static str> {
+        self.known(text)
+            .or_else(|| has_private_key(text).then_some("a private key"))
+            .or_else(|| (for_manifests && has_manifest(text)).then_some("a manifest or a chart's values"))
+    }
+}
+
+fn in_any_encoding(text: &str, depth: usize, find: &dyn Fn(&str) -> Option<&'static str>) -> Option<&'static str> {
+    find(text).or_else(|| {
+        // In JSON, the `n` of an escaped line end would pass for the start of the base64 after it.
+        let text = unwrapped(&text.replace("\\n", "\n"));
+        let runs = text.split(|c: char| !is_base64(c)).filter(|run| depth > 0 && run.len() >= SHORTEST_PASSWORD);
+        runs.filter_map(decode).find_map(|inner| in_any_encoding(&inner, depth - 1, find))
+    })
 }
 
 /// The values of a command's parameters. Those whose names differ only in a last number are pieces of one.

@@ -56,6 +56,11 @@ impl Placement {
         }
     }
 
+    /// That of a pod that asks for no label.
+    pub fn tolerating(tolerations: &[Value]) -> Self {
+        Self { selector: BTreeMap::new(), tolerations: tolerations.to_vec() }
+    }
+
     /// Whether the scheduler would put the pod on such a node.
     pub fn fits(&self, labels: &BTreeMap<String, String>, taints: &[Taint]) -> bool {
         let has = |(key, wanted): (&String, &Option<String>)| {
@@ -130,7 +135,7 @@ fn defaults(addon: Addon) -> Value {
 }
 
 /// Helm merges mappings and replaces everything else.
-fn merge(base: &mut Value, over: Value) {
+pub fn merge(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));

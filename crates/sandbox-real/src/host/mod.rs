@@ -144,6 +144,10 @@ impl Nodes for Real {
         self.fleet.door(&vm.vm_id).context("the VM is not running")?.exec(arguments).await
     }
 
+    fn client_stored(&self, place: &str, text: &str) {
+        self.fleet.state().checker.client_stored(&self.fleet.azure, place, text);
+    }
+
     fn faults(&self) -> Vec<&'static str> {
         self.fleet.platform.faults().into()
     }

@@ -105,6 +105,7 @@ impl World {
         etcd.remove(victim.id)?;
         if let Some((server, standing)) = self.azure.vm(&victim.vm).zip(standing) {
             self.checker.member_removed(&self.azure, command, &server, &standing);
+            self.machine(&victim.vm).audit.awaits_flush |= victim.up;
             // Its kubelet reports through its own API server, which has lost its etcd.
             self.set_alive(&victim.vm, false);
             let (now, machine) = (self.azure.now().unix_timestamp(), self.machine(&victim.vm));

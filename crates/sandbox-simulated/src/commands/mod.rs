@@ -12,6 +12,7 @@ use sandbox_nodes::protocol;
 use serde_json::{Value, json};
 
 use self::request::{ANSWER_LIMIT, Answer, Request, Setback, refuse_unless, required};
+use crate::access::{audit, issuer, references};
 use crate::objects::Applied;
 use crate::session::Session;
 use crate::simulation::Simulation;
@@ -55,6 +56,9 @@ async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &C
         _ => session.read(|world| world.guard(vm, verb, &request)).await?,
     }
     match verb {
+        "apply" => apply(session, &request).await,
+        "publish" => Ok(issuer::publish(session, request.site.as_ref(), &request.also).await?),
+        "flush" => Ok(audit::flush(session, request.patience.unwrap_or(0)).await),
         "drain" => changes::drain(session, &request).await,
         "snapshot" => {
             let reason = required(&request.reason, "reason")?;
@@ -71,9 +75,9 @@ async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &C
 impl World {
     /// The checks of a verb that changes something.
     fn guard(&self, vm: &VmId, verb: &str, request: &Request) -> Answer<()> {
-        let needs_uid = ["drain", "mark", "remove", "apply", "snapshot"].contains(&verb);
+        let needs_uid = ["publish", "drain", "mark", "remove", "apply", "snapshot"].contains(&verb);
         refuse_unless(
-            needs_uid || ["found", "fetch", "restore", "restart", "withdraw"].contains(&verb),
+            needs_uid || ["flush", "found", "fetch", "restore", "restart", "withdraw"].contains(&verb),
             "no such verb",
         )?;
         let machine = &self.machines[vm];
@@ -116,23 +120,31 @@ impl World {
             "withdraw" => self.withdraw(vm),
             "mark" => self.mark(vm, request)?,
             "remove" if request.member.is_some() => self.remove_member(vm, request, command)?,
-            "remove" => self.remove_nodes(vm, request, command)?,
-            _ => {
-                let (set, digest) = (required(&request.set, "set")?, required(&request.digest, "digest")?);
-                refuse_unless(["addons", "user"].contains(&set.as_str()), "the set is addons or user")?;
-                let (objects, prune) = (required(&request.objects, "objects")?, request.prune.as_deref());
-                let Applied { waiting, rejected, kept } =
-                    self.apply(vm, set, digest, objects, prune.unwrap_or_default())?;
-                let rejected = rejected.iter().map(|(object, message)| json!({ "object": object, "message": message }));
-                let mut answer = json!({ "deferred": waiting.len() });
-                answer["waiting"] = fitting(waiting, 600);
-                answer["rejected"] = fitting(rejected, 2400);
-                answer["kept"] = fitting(kept, ANSWER_LIMIT - 60 - answer.to_string().len());
-                return Ok(answer);
-            }
+            _ => self.remove_nodes(vm, request, command)?,
         }
         Ok(json!({}))
     }
+}
+
+async fn apply(session: &Session, request: &Request) -> Answer {
+    let (set, digest) = (required(&request.set, "set")?, required(&request.digest, "digest")?);
+    refuse_unless(["addons", "user"].contains(&set.as_str()), "the set is addons or user")?;
+    let (mut objects, prune) = (required(&request.objects, "objects")?.clone(), request.prune.as_deref());
+    let references = request.references.as_deref().unwrap_or_default();
+    refuse_unless(set == "user" || references.is_empty(), "only the set user has references")?;
+    let sourced = references::resolve(session, references, &mut objects).await?;
+    let apply =
+        |world: &mut World| world.apply(&session.vm, set, digest, &objects, prune.unwrap_or_default(), &sourced);
+    let Applied { waiting, rejected, unread, kept } = session.change(apply).await?;
+    let explain = |(object, message): (String, String)| json!({ "object": object, "message": shorten(&message) });
+    let mut answer = json!({ "deferred": waiting.len() });
+    answer["waiting"] = fitting(waiting, 600);
+    answer["rejected"] = fitting(rejected.into_iter().map(explain), if unread.is_empty() { 2400 } else { 1500 });
+    if !unread.is_empty() {
+        answer["unread"] = fitting(unread.into_iter().map(explain), 900);
+    }
+    answer["kept"] = fitting(kept, ANSWER_LIMIT - 60 - answer.to_string().len());
+    Ok(answer)
 }
 
 /// As many entries as fit in so many bytes of an answer.

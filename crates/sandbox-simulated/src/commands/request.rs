@@ -7,6 +7,9 @@ use sandbox_nodes::labels::Taint;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::access::issuer::Site;
+use crate::access::references::Reference;
+
 /// An answer, with its line end, is shorter than this many bytes.
 pub const ANSWER_LIMIT: usize = 4000;
 
@@ -36,6 +39,10 @@ pub struct Request {
     pub successor: Option<String>,
     pub members: Option<Vec<String>>,
     pub dead: Option<bool>,
+    pub site: Option<Site>,
+    pub also: Vec<Value>,
+    pub references: Option<Vec<Reference>>,
+    pub patience: Option<u64>,
     pub set: Option<String>,
     pub digest: Option<String>,
     pub objects: Option<Vec<Value>>,

@@ -89,14 +89,18 @@ impl World {
         let applied = store.sets.iter().map(|(set, (digest, _))| (set, digest)).filter(|(_, it)| !it.is_empty());
         let present = cluster.servers.iter().filter(|vm| self.node_of(vm).is_some());
         let snapshot_error = present.filter_map(|vm| self.machines[vm].snapshot_error.as_ref()).max();
-        json!({
+        let mut described = json!({
             "uid": store.uid,
             "flags": hex::encode(flags),
             "strays": strays,
             "members": Vec::from_iter(members),
             "applied": BTreeMap::from_iter(applied),
             "snapshot_error": snapshot_error.map(|(_, message)| &message[..message.floor_char_boundary(300)]),
-        })
+        });
+        if let Some(trouble) = self.audit_trouble(cluster) {
+            described["audit_trouble"] = shorten(&trouble).into();
+        }
+        described
     }
 
     fn flags(&self, cluster: &Cluster, group: &Group, entry: &str) -> u8 {

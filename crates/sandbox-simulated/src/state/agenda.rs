@@ -29,6 +29,8 @@ pub enum Unit {
     /// The end of the time for which a phase of the boot keeps trying.
     Patience,
     Rke2,
+    /// The audit log's uploader.
+    Audit,
     Job,
     /// A scheduled snapshot and its upload.
     Schedule,

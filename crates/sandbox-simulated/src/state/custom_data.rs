@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
+use sandbox_nodes::api_server::{ApiServer, File};
 use sandbox_nodes::cloud_config::CloudConfig;
 use sandbox_nodes::protocol::{SETTINGS_PATH, Settings};
 use sandbox_nodes::release::Release;
@@ -17,6 +18,8 @@ pub struct CustomData {
     pub settings: Settings,
     pub release: Release,
     pub host: Host,
+    /// What a server's API server starts as, or why it exits.
+    pub api_server: Result<ApiServer, String>,
     files: BTreeMap<String, String>,
     /// RKE2's configuration before and after the Node has first existed, or why RKE2 cannot read it.
     configs: [Result<Config, String>; 2],
@@ -41,7 +44,11 @@ impl CustomData {
             let all = files.iter().map(|(path, text)| (path.as_str(), text)).chain(drop_in);
             Config::read(all.map(|(path, text)| (path, text.as_str()))).map_err(|error| format!("{error:#}"))
         });
-        Ok(Self { release: settings.rke2_version.parse()?, settings, host, files, configs })
+        let release = settings.rke2_version.parse()?;
+        let api_server = configs[0].as_ref().map_err(String::clone).and_then(|config| {
+            ApiServer::start(config, release, |path| known_file(&files, path)).map_err(|error| format!("{error:#}"))
+        });
+        Ok(Self { release, settings, host, api_server, files, configs })
     }
 
     pub fn file(&self, path: &str) -> Option<&str> {
@@ -50,6 +57,16 @@ impl CustomData {
 
     pub fn config(&self, has_registered: bool) -> anyhow::Result<&Config> {
         self.configs[usize::from(has_registered)].as_ref().map_err(|message| anyhow::anyhow!("{message}"))
+    }
+}
+
+/// No hook runs here and no image has files, so one is known to be missing only from the folders that custom data owns.
+fn known_file<'a>(files: &'a BTreeMap<String, String>, path: &str) -> File<'a> {
+    let is_ours = ["/etc/rancher/", "/etc/rke2-azure/"].iter().any(|folder| path.starts_with(folder));
+    match files.get(path) {
+        Some(text) => File::Text(text),
+        None if is_ours && !files.contains_key("/etc/rke2-azure/pre-userdata") => File::Missing,
+        None => File::Unknown,
     }
 }
 

@@ -17,6 +17,10 @@ pub struct Faults {
     pub killed: BTreeSet<VmId>,
     pub api_down: bool,
     pub boot_order: Option<BootOrder>,
+    #[serde(default)]
+    pub drop_audit_lines: bool,
+    #[serde(default)]
+    pub fail_audit_uploads: bool,
     pub corrupt_downloads: bool,
     #[serde(default)]
     pub interrupt_installs: bool,

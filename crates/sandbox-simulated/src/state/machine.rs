@@ -9,6 +9,7 @@ use sandbox_nodes::rke2_config::Role;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::access::AuditLog;
 use super::cluster::{ClusterId, Snapshot};
 use super::custom_data::CustomData;
 use super::job::{Job, Work};
@@ -42,6 +43,11 @@ pub struct Machine {
     /// Whether RKE2 had `server:` at its first start, once that has happened.
     pub first_start_had_server: Option<bool>,
     pub has_registered: bool,
+    /// The issuers of the service account tokens that its pods hold.
+    #[serde(default)]
+    pub held_issuers: BTreeSet<String>,
+    #[serde(default)]
+    pub audit: AuditLog,
     pub certificate_age: Duration,
     pub fetched: Option<(String, Snapshot)>,
     /// When an upload last failed, in seconds since 1970, and why.

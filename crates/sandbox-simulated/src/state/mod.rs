@@ -1,5 +1,6 @@
 //! Everything that the simulated nodes remember.
 
+pub mod access;
 pub mod agenda;
 pub mod cluster;
 pub mod custom_data;

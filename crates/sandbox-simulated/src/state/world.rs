@@ -9,6 +9,7 @@ use sandbox_nodes::checker::Checker;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
+use super::access::SigningKeys;
 use super::agenda::Agenda;
 use super::cluster::{Cluster, ClusterId};
 use super::custom_data::CustomData;
@@ -22,6 +23,7 @@ pub struct World {
     pub rng: fastrand::Rng,
     pub machines: BTreeMap<VmId, Machine>,
     pub clusters: BTreeMap<ClusterId, Cluster>,
+    pub signing_keys: SigningKeys,
     pub faults: Faults,
     pub checker: Checker,
     /// The time in the name of the latest snapshot, in seconds since 1970.
@@ -48,6 +50,7 @@ impl World {
             agenda,
             machines,
             clusters,
+            signing_keys: SigningKeys::default(),
             faults,
             checker,
             last_snapshot: 0,
@@ -59,7 +62,7 @@ impl World {
         json!({
             "format": FORMAT, "nodes": "simulated", "machines": self.machines, "clusters": self.clusters,
             "faults": self.faults, "checker": self.checker, "last_snapshot": self.last_snapshot,
-            "rng": self.rng.get_seed(),
+            "rng": self.rng.get_seed(), "signing_keys": self.signing_keys,
         })
     }
 }

@@ -95,6 +95,19 @@ impl Rig {
         self.sandbox.fault(name, argument).await.unwrap();
     }
 
+    /// The JSON that one of a node's programs prints, or why it failed as a string.
+    pub async fn exec(&self, vm: &Vm, command: &str) -> Value {
+        let ended = self.sandbox.exec(&name(vm), command.split(' ').map(String::from).collect()).await.unwrap();
+        if ended.exit_code == 0 { serde_json::from_str(&ended.stdout).unwrap() } else { ended.stderr.into() }
+    }
+
+    /// Writes a resource as somebody else, and returns it.
+    pub async fn provide(&self, id: &str, body: Value) -> Value {
+        let outcome = self.sandbox.arm("PUT", id, Some(body)).await.unwrap();
+        assert!(outcome.status < 300, "{id}: {outcome:?}");
+        outcome.body
+    }
+
     /// A role's VMs, oldest first.
     pub fn vms(&self, role: &str) -> Vec<Vm> {
         let mut vms = self.sandbox.azure().vms();

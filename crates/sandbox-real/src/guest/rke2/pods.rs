@@ -1,7 +1,13 @@
 //! Static pods. Each is a transient service, because like a container it runs on when RKE2 stops.
 
+use std::path::Path;
+
+use sandbox_nodes::api_server::audit::SILENT_POLICY;
+use sandbox_nodes::api_server::{Arguments, audit_policy_file};
+
 use super::credentials::{kubeconfig_path, tls};
 use super::settings::Settings;
+use crate::guest::systemd::unit::quote;
 use crate::guest::systemd::{Verb, ask, run};
 use crate::{files, layout};
 
@@ -25,13 +31,18 @@ pub fn unit(pod: &str) -> String {
     format!("cri-containerd-{pod}")
 }
 
-/// Runs a pod with our flags and then the user's. One that already runs with the same flags is left alone.
+/// Runs a pod with our flags and the user's. One that already runs with the same flags is left alone.
 pub async fn start(settings: &Settings, pod: &str, flags: Vec<String>) -> anyhow::Result<()> {
-    let flags = flags.into_iter().chain(settings.config.list(&format!("{pod}-arg")));
-    let flags = flags.map(|flag| format!("--{}", flag.trim_start_matches('-')));
-    let command: Vec<_> = std::iter::once(layout::program(pod)).chain(flags).collect();
+    launch(pod, &Arguments::merge(&flags, &settings.config.list(&format!("{pod}-arg")))).await
+}
+
+async fn launch(pod: &str, arguments: &Arguments) -> anyhow::Result<()> {
+    let command: Vec<_> = std::iter::once(layout::program(pod)).chain(arguments.command_line()).collect();
     let service = ["Restart=always", "RestartSec=20", "TimeoutStopSec=1", GO_SETTINGS].map(str::to_owned);
-    let (unit, text) = (unit(pod), run::service(&command, service));
+    // RKE2 gives every static pod its proxy. Here only the API server calls out, for an issuer's keys.
+    let proxy = std::env::vars().filter(|(name, _)| pod == "kube-apiserver" && name.to_lowercase().contains("proxy"));
+    let proxy = proxy.map(|(name, value)| format!("Environment={}", quote(&format!("{name}={value}"))));
+    let (unit, text) = (unit(pod), run::service(&command, service.into_iter().chain(proxy)));
     let verb = if files::read(run::path(&unit)).is_ok_and(|old| old == text) { Verb::Start } else { Verb::Restart };
     files::write(run::path(&unit), text, 0o600)?;
     ask(verb, &unit, true).await.map(drop)
@@ -52,11 +63,9 @@ pub async fn start_api_server(settings: &Settings) -> anyhow::Result<()> {
         format!("advertise-address={}", settings.address),
         format!("service-cluster-ip-range={}", settings.range("service-cidr", "10.43.0.0/16")),
         "allow-privileged=true".into(),
-        "anonymous-auth=false".into(),
         "authorization-mode=Node,RBAC".into(),
         "enable-admission-plugins=NodeRestriction".into(),
         format!("etcd-servers={}", API_SERVER_URL),
-        "service-account-issuer=https://kubernetes.default.svc.cluster.local".into(),
         "profiling=false".into(),
         // These two shorten the start, and change no answer.
         "enable-priority-and-fairness=false".into(),
@@ -71,7 +80,10 @@ pub async fn start_api_server(settings: &Settings) -> anyhow::Result<()> {
     ];
     flags.extend(paths.map(|(flag, file)| format!("{flag}={}", tls(file))));
     flags.push(format!("admission-control-config-file={}", pod_security(settings)?));
-    start(settings, "kube-apiserver", flags).await
+    if let Some(path) = audit_policy_file(&settings.config).filter(|path| !Path::new(path).exists()) {
+        files::write(path, SILENT_POLICY, 0o600)?;
+    }
+    launch("kube-apiserver", &Arguments::of_api_server(&settings.config, settings.release, &flags)).await
 }
 
 /// The path of the Pod Security defaults: the user's file, or ours for the profile.
