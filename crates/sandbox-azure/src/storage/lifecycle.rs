@@ -76,6 +76,8 @@ fn deletes(rule: &Value, path: &str, blob: &Blob, now: Millis) -> bool {
     let prefixes = items(&filters["prefixMatch"]);
     let is_past = |key: &str, since: Millis| condition[key].as_f64().is_some_and(|it| (now - since) as f64 > it * DAY);
     rule["enabled"] != false
+        // System containers, such as `$web`, are spared.
+        && !path.starts_with('$')
         && items(&filters["blobTypes"]).iter().any(|it| is(it, blob.type_name()))
         && items(&filters["blobIndexMatch"]).is_empty()
         && (prefixes.is_empty() || prefixes.iter().any(|prefix| path.starts_with(text(prefix))))

@@ -61,7 +61,7 @@ async fn a_policy_deletes_the_old_blobs_of_its_prefix_and_type() {
     let path = format!("{store}/managementPolicies/default");
     let policy = |days: Value| {
         let definition = json!({
-            "filters": { "blobTypes": ["blockBlob"], "prefixMatch": ["logs/a/"] },
+            "filters": { "blobTypes": ["blockBlob"], "prefixMatch": ["logs/a/", "$web/"] },
             "actions": { "baseBlob": { "delete": { "daysAfterModificationGreaterThan": days } } },
         });
         json!({ "properties": { "policy": { "rules": [{ "name": "a", "type": "Lifecycle", "definition": definition }] } } })
@@ -72,6 +72,8 @@ async fn a_policy_deletes_the_old_blobs_of_its_prefix_and_type() {
     for (name, kind) in [("a/block", "BlockBlob"), ("a/append", "AppendBlob"), ("b/block", "BlockBlob")] {
         client.data("PUT", &url(&format!("logs/{name}")), &[("x-ms-blob-type", kind)], "");
     }
+    client.given("PUT", &format!("{store}/blobServices/default/containers/$web"), json!({})).await;
+    client.data("PUT", &url("$web/page"), &BLOCK, "");
     let names = || {
         let blobs = client.sandbox.azure().blobs(&format!("{store}/blobServices/default/containers/logs"));
         Vec::from_iter(blobs.into_iter().map(|blob| blob.name))
@@ -80,6 +82,7 @@ async fn a_policy_deletes_the_old_blobs_of_its_prefix_and_type() {
     assert_eq!(names().len(), 3);
     client.fault("age 1").await;
     assert_eq!(names(), ["a/append", "b/block"]);
+    assert_eq!(client.data("GET", &url("$web/page"), &[], "").status, 200);
 }
 
 #[tokio::test(start_paused = true)]
