@@ -2,6 +2,7 @@
 //! controller, and the [`checker`] that judges the client.
 
 pub mod api_server;
+pub mod bootstrap;
 pub mod checker;
 pub mod client;
 pub mod cloud_config;

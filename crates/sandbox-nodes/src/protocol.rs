@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
 use sandbox_azure::machine::Command;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::encoding::{from_base64, gunzip};
@@ -60,6 +60,42 @@ pub struct Snapshots {
     pub container_url: String,
     pub audience: String,
     pub retention: usize,
+    pub replica: Option<Replica>,
+}
+
+/// A statestore's vault, and its container of snapshots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Location {
+    pub vault_url: String,
+    pub container_url: String,
+    /// Of tokens for the container.
+    pub audience: String,
+}
+
+/// A second statestore, which gets every snapshot.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Replica {
+    #[serde(flatten)]
+    pub location: Location,
+    /// The secret in the cluster's own vault whose tags say how the copying goes.
+    pub report: String,
+}
+
+/// The names of the secrets that a rotation replaces with others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Generation {
+    pub server_token: String,
+    pub authorities: String,
+}
+
+impl Generation {
+    /// Those that a snapshot was stored under.
+    pub fn of_snapshot(name: &str, metadata: &BTreeMap<String, String>) -> Self {
+        let incarnation = name.split('/').next().unwrap_or_default();
+        let named =
+            |key: &str| metadata.get(key).cloned().unwrap_or(format!("{}-{incarnation}", key.replace('_', "-")));
+        Self { server_token: named("server_token"), authorities: named("authorities") }
+    }
 }
 
 /// Where a node without internet finds RKE2.

@@ -22,6 +22,7 @@ impl World {
         ensure!(machine.is_server(), "this node is not a server");
         let (id, cluster) = machine.cluster.zip(self.cluster_of(vm)).context("this server has not joined a cluster")?;
         let member = cluster.etcd.member_on(vm).context("this server's etcd member was removed")?;
+        ensure!(!member.estranged, "etcd rejects its peers: tls: failed to verify certificate: unknown authority");
         ensure!(member.up && !member.learner, "the API server at 127.0.0.1:6443 refused the connection");
         self.check_api(cluster)?;
         Ok((id, cluster))
@@ -39,7 +40,10 @@ impl World {
 
     /// Whether a Node's condition `Ready` is true.
     pub fn is_ready_node(&self, cluster: &Cluster, node: &Node) -> bool {
-        node.alive && cluster.store.has_network() && !self.faults.unready.contains(&node.vm)
+        node.alive
+            && cluster.store.has_network()
+            && !self.faults.unready.contains(&node.vm)
+            && self.is_trusted(cluster, &node.vm)
     }
 
     /// Whether a Node is Ready and initialised, so that it runs pods.
@@ -51,7 +55,7 @@ impl World {
         let cluster = self.cluster_of(vm)?;
         let runs_pods = self.node_of(vm).is_some_and(|node| self.is_usable(cluster, node) && !node.is_drained());
         Some(Standing {
-            cluster: cluster.store.uid.clone(),
+            cluster: cluster.identity().into(),
             needs_drain: runs_pods && self.check_api(cluster).is_ok(),
             is_cordoned: self.node_of(vm).is_some_and(|node| node.cordoned),
             is_healthy_voter: cluster.etcd.member_on(vm).is_some_and(|member| member.up && !member.learner),

@@ -3,6 +3,8 @@
 use anyhow::{Context, anyhow};
 use http::Method;
 use sandbox_azure::machine::VmId;
+use sandbox_nodes::bootstrap::{Credentials, Kind, SERVER_CA};
+use sandbox_nodes::checker::placeholder_credential;
 use sandbox_nodes::client::Failure;
 use sandbox_nodes::encoding::to_base64;
 use sandbox_nodes::rke2_config::{Role, Token};
@@ -18,7 +20,7 @@ use crate::state::world::World;
 const RELEASES: &str = "https://github.com/rancher/rke2/releases/download";
 
 /// Why a phase did not finish.
-enum Halt {
+pub enum Halt {
     Failed(anyhow::Error),
     /// It keeps trying, for this many seconds or else for ever.
     Stuck(anyhow::Error, Option<u64>),
@@ -123,13 +125,14 @@ async fn install(session: &Session) -> Result<(), Halt> {
     }
 }
 
-async fn publish_kubeconfig(session: &Session) -> Result<(), Halt> {
+pub async fn publish_kubeconfig(session: &Session) -> Result<(), Halt> {
     let settings = &session.data.settings;
     let Some(name) = settings.secrets.kubeconfig.as_ref().filter(|_| settings.role == Role::Server) else {
         return Ok(());
     };
-    let authority = session.read(|world| world.cluster_of(&session.vm).map(|it| to_base64(&it.store.server_ca))).await;
-    let (authority, credential) = (authority.unwrap_or_default(), to_base64("simulated"));
+    let files = session.read(|world| world.machines[&session.vm].held.files.clone()).await;
+    let signer = Credentials::of(&files).all(Kind::ClientCa).first().cloned().unwrap_or_default();
+    let (authority, credential) = (to_base64(files.text(SERVER_CA)), placeholder_credential(&signer));
     let kubeconfig = format!(
         "apiVersion: v1\nkind: Config\ncurrent-context: default\n\
          clusters:\n- name: default\n  cluster:\n    server: {}\n    certificate-authority-data: {authority}\n\
@@ -163,7 +166,7 @@ impl World {
         if machine.job_is_running() {
             return Err(Halt::Stuck(anyhow!("waiting for the job to start RKE2"), None));
         }
-        self.clusters_at(vm, url)
+        self.servers_at(vm, url)
             .map(drop)
             .map_err(|error| Halt::Stuck(error.context(format!("waiting for {url}")), None))
     }

@@ -21,6 +21,7 @@ pub const USAGE: &[&str] = &[
     "interrupt-chart-installs",
     "fail-extension-scripts",
     "fail-snapshot-uploads",
+    "fail-replica-uploads",
     "truncate-snapshots",
     "scheduled-snapshot",
     "create-service [internal]",
@@ -53,6 +54,7 @@ impl World {
             ("interrupt-chart-installs", None) => faults.interrupt_installs = true,
             ("fail-extension-scripts", None) => faults.fail_scripts = true,
             ("fail-snapshot-uploads", None) => faults.fail_uploads = true,
+            ("fail-replica-uploads", None) => faults.fail_replica_uploads = true,
             ("truncate-snapshots", None) => faults.truncate_snapshots = true,
             ("scheduled-snapshot", None) => {
                 for vm in self.clusters.values().flat_map(|cluster| &cluster.servers) {

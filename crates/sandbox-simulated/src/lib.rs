@@ -11,6 +11,7 @@ mod addons;
 mod admission;
 mod api;
 mod boot;
+mod bootstrap;
 mod commands;
 mod faults;
 mod health;
@@ -19,15 +20,20 @@ mod joining;
 mod membership;
 mod network;
 mod objects;
+mod openings;
 mod power;
+mod replica;
 mod report;
 mod rke2;
 mod session;
 mod simulation;
 mod snapshots;
 mod state;
+mod statestore;
+mod supervisor;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -67,6 +73,7 @@ impl Driver for Simulation {
         match program {
             Program::Addons(cluster) => addons::run(&self, *cluster).await,
             Program::Learner(cluster) => self.change(|world| world.judge_learner(*cluster)),
+            Program::RootCa(cluster) => self.change(|world| world.publish_root(*cluster)),
             Program::On(vm, unit) => {
                 let Some(session) = Session::open(&self, vm) else { return };
                 match unit {
@@ -75,6 +82,7 @@ impl Driver for Simulation {
                     Unit::Rke2 => session.change(|world| world.run_rke2(vm)).await,
                     Unit::Audit => access::audit::run_timer(&session).await,
                     Unit::Job => jobs::run(&session).await,
+                    Unit::Replica => drop(replica::pass(&session, 0).await),
                     Unit::Schedule => snapshots::run_scheduled(&session).await,
                 }
             }

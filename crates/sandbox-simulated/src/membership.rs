@@ -7,6 +7,9 @@ use crate::state::world::World;
 impl World {
     /// Draws the consequences of a member's coming, going, starting or stopping.
     pub fn servers_changed(&mut self, id: ClusterId) {
+        if self.clusters.contains_key(&id) {
+            self.regroup(id);
+        }
         let Some(cluster) = self.clusters.get_mut(&id) else { return };
         cluster.etcd.elect(&mut self.rng);
         // RKE2 looks at a learner every 15 seconds, and gives up on one that has stalled for 5 minutes.
@@ -14,6 +17,7 @@ impl World {
             self.agenda.after(if learner.up { 15 } else { 300 }, Program::Learner(id));
         }
         self.agenda.after(10, Program::Addons(id));
+        self.take_stock(id);
         self.rehome_agents();
         self.agenda.wake();
     }

@@ -27,10 +27,10 @@ const INTERNET_DOMAINS: [&str; 8] = [
 ];
 
 impl World {
-    /// The clusters that answer at a server's or a load balancer's URL. The list is never empty.
-    pub fn clusters_at(&self, from: &VmId, url: &str) -> anyhow::Result<Vec<ClusterId>> {
+    /// The servers that answer at a server's or a load balancer's URL, with their clusters. The list is never empty.
+    pub fn servers_at(&self, from: &VmId, url: &str) -> anyhow::Result<Vec<(ClusterId, VmId)>> {
         let (to, landings) = self.landings(from, url)?;
-        let answers: Vec<_> = landings.iter().filter_map(|landing| self.answers(landing)).collect();
+        let answers: Vec<_> = landings.iter().filter_map(|it| Some((self.answers(it)?, it.vm.clone()))).collect();
         anyhow::ensure!(!answers.is_empty(), "dial tcp {to}: no server answers");
         Ok(answers)
     }
@@ -86,9 +86,10 @@ impl World {
     }
 
     fn answers(&self, landing: &Landing) -> Option<ClusterId> {
-        let id = self.machines.get(&landing.vm)?.cluster?;
+        let machine = self.machines.get(&landing.vm)?;
+        let (id, held) = (machine.cluster?, &machine.held);
         self.clusters.get(&id)?.etcd.member_on(&landing.vm).filter(|member| member.up && !member.learner)?;
-        let listens = |port| port == SUPERVISOR_PORT || port == API_PORT && !self.faults.api_down;
+        let listens = |port| port == SUPERVISOR_PORT && held.supervises || port == API_PORT && !self.faults.api_down;
         // Anonymous requests get 401 from the API server, so only the supervisor passes a probe that is not TCP.
         let passes = landing.probe.as_ref().is_none_or(|probe| {
             let pings =

@@ -29,6 +29,8 @@ struct Saved {
     faults: Faults,
     checker: Checker,
     last_snapshot: i64,
+    #[serde(default)]
+    last_write: i64,
     rng: u64,
 }
 
@@ -45,7 +47,7 @@ impl World {
         );
         let saved: Saved = serde_json::from_value(saved).context("reading the saved nodes")?;
         (self.machines, self.clusters, self.faults) = (saved.machines, saved.clusters, saved.faults);
-        (self.checker, self.last_snapshot) = (saved.checker, saved.last_snapshot);
+        (self.checker, self.last_snapshot, self.last_write) = (saved.checker, saved.last_snapshot, saved.last_write);
         self.rng.seed(saved.rng);
         self.signing_keys = saved.signing_keys;
         for vm in self.azure.vms() {
@@ -54,11 +56,13 @@ impl World {
             machine.data = data;
             if machine.service == Service::Running {
                 self.schedule_snapshot(&vm.vm_id);
+                self.start_replica(&vm.vm_id);
             }
             for unit in [Unit::Boot, Unit::Rke2, Unit::Audit, Unit::Job] {
                 self.agenda.start(Program::On(vm.vm_id.clone(), unit));
             }
         }
+        Vec::from_iter(self.clusters.keys().copied()).into_iter().for_each(|id| self.upgrade_cluster(id));
         for id in Vec::from_iter(self.clusters.keys().copied()) {
             self.servers_changed(id);
         }
@@ -73,6 +77,9 @@ impl World {
         if write.caller != Caller::Node && !write.resource_id.to_lowercase().contains("/runcommands/") {
             self.rehome_agents();
             self.agenda.wake();
+        }
+        if write.caller == Caller::Client && write.resource_id.to_lowercase().contains("/microsoft.network/") {
+            Vec::from_iter(self.clusters.keys().copied()).into_iter().for_each(|id| self.judge_exposure(id));
         }
     }
 
@@ -131,7 +138,7 @@ impl World {
         (machine.power, machine.watched_until, machine.ports_closed) = (None, 0, false);
         machine.end_job(Err("the VM stopped before the job ended".into()));
         self.faults.killed.remove(vm);
-        for unit in [Unit::Boot, Unit::Patience, Unit::Rke2, Unit::Audit, Unit::Job, Unit::Schedule] {
+        for unit in [Unit::Boot, Unit::Patience, Unit::Rke2, Unit::Audit, Unit::Job, Unit::Schedule, Unit::Replica] {
             self.agenda.cancel(&Program::On(vm.clone(), unit));
         }
         self.stop_rke2(vm);

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use sandbox_azure::machine::VmId;
+use sandbox_nodes::bootstrap::PASSWD;
 use sandbox_nodes::cloud_controller::charts::Placement;
-use sandbox_nodes::encoding::sha256;
 use sandbox_nodes::labels::{CONTROL_PLANE, Taint, UNINITIALIZED};
 use sandbox_nodes::rke2_config::{Config, Host, Role, Start, Token};
 
+use crate::bootstrap::{Tokens, of_pods};
 use crate::state::agenda::{Program, Unit};
 use crate::state::cluster::{ClusterId, Node};
 use crate::state::machine::Service;
@@ -30,10 +31,10 @@ pub fn waits(error: anyhow::Error) -> Service {
 }
 
 impl World {
-    /// Starts or restarts the unit. A restart leaves the static pods, and so etcd, running.
+    /// Starts or restarts the unit. A restart leaves the static pods, and so etcd and the API server, running.
     pub fn start_rke2(&mut self, vm: &VmId) {
         let machine = self.machine(vm);
-        machine.service = Service::Starting;
+        (machine.service, machine.held.supervises) = (Service::Starting, false);
         if machine.first_start_had_server.is_none() || machine.certificate_age > RENEWAL_AGE {
             machine.certificate_age = Duration::ZERO;
         }
@@ -47,12 +48,23 @@ impl World {
         let machine = self.machine(vm);
         (machine.service, machine.stranded, machine.stale_caches) = (Service::Stopped, false, false);
         machine.held_issuers.clear();
+        (machine.held.supervises, machine.held.pods) = (false, None);
         let Some(id) = machine.cluster else { return };
         self.set_alive(vm, false);
         if self.machine(vm).is_server() {
+            let store = &self.clusters[&id].store;
+            let copy = (store.server_password.clone(), store.bootstrap.clone());
+            self.machine(vm).held.stale_copy.get_or_insert(copy);
             self.cluster(id).etcd.set_up(vm, false);
             self.servers_changed(id);
         }
+    }
+
+    /// The same, on a command.
+    pub fn kill_all(&mut self, vm: &VmId) {
+        let had_pods = self.node_of(vm).is_some_and(|node| node.has_pods) && self.machine(vm).held.pods.is_some();
+        self.machine(vm).held.pods_lost += u32::from(had_pods);
+        self.stop_rke2(vm);
     }
 
     pub fn run_rke2(&mut self, vm: &VmId) {
@@ -60,11 +72,17 @@ impl World {
             return;
         }
         let service = self.attempt(vm).err().unwrap_or(Service::Running);
+        if service == Service::Running && self.isolate_copy(vm) {
+            self.stop_rke2(vm);
+            self.machine(vm).held.files.0.remove(PASSWD);
+            return self.start_rke2(vm);
+        }
         let machine = self.machine(vm);
         let has_changed = std::mem::replace(&mut machine.service, service.clone()) != service;
         let job_waits = machine.job.as_ref().is_some_and(|job| job.started_rke2);
         match &service {
             Service::Exiting(message) => {
+                machine.held.supervises = false;
                 machine.say(format!("level=fatal msg={message:?}"));
                 job_waits.then(|| machine.end_job(Err(format!("RKE2 keeps exiting: {message}"))));
             }
@@ -73,12 +91,15 @@ impl World {
                 machine.say("level=info msg=\"rke2 is up and running\"");
                 job_waits.then(|| machine.end_job(Ok(())));
                 self.schedule_snapshot(vm);
+                self.start_replica(vm);
             }
         }
         if service != Service::Running {
             self.agenda.block(Program::On(vm.clone(), Unit::Rke2));
         }
         if has_changed {
+            let machine = self.machine(vm);
+            machine.cluster.filter(|_| machine.is_server()).into_iter().for_each(|id| self.take_stock(id));
             self.agenda.start(Program::On(vm.clone(), Unit::Boot));
         }
     }
@@ -112,14 +133,21 @@ impl World {
         let id = match role {
             Role::Agent => self.connect_agent(vm, config, &token)?,
             Role::Server => {
-                let agent_password = sha256(agent_token.map_err(waits)?.as_ref().unwrap_or(&token.password));
+                let agent = agent_token.map_err(waits)?.unwrap_or(token.password.clone());
+                let tokens = Tokens { server: token, agent };
                 config.check_control_plane().context("a static pod exited").map_err(waits)?;
                 data.api_server.as_ref().map_err(|why| waits(anyhow!("kube-apiserver exited: {why}")))?;
-                match (machine.cluster, config.start(false)) {
-                    (Some(id), _) => self.resume(vm, id)?,
-                    (None, Start::Join(url)) if told.is_none() => self.join(vm, config, &token, &url)?,
-                    (None, _) => self.found(vm, config, &token, agent_password, told),
-                }
+                let id = match (machine.cluster, config.start(false)) {
+                    (Some(id), _) => {
+                        let url = config.string("server").filter(|_| !machine.job_is_running());
+                        self.reconcile(vm, id, url, &tokens)?;
+                        self.resume(vm, id)?
+                    }
+                    (None, Start::Join(url)) if told.is_none() => self.join(vm, config, &tokens, &url)?,
+                    (None, _) => self.found(vm, config, &tokens, told)?,
+                };
+                self.finish_start(vm, id, &tokens.server)?;
+                id
             }
         };
         self.check_api(&self.clusters[&id]).context("Waiting for the API server").map_err(waits)?;
@@ -151,6 +179,9 @@ impl World {
         if !std::mem::replace(&mut machine.has_registered, true) && self.faults.never_ready.contains(&role(is_server)) {
             self.faults.unready.insert(vm.clone());
         }
+        let pods = self.api_credentials(&self.clusters[&id]).next().map(|it| of_pods(it, &self.clusters[&id].store));
+        let held = &mut self.machine(vm).held;
+        held.pods = held.pods.take().or(pods);
         let store = &mut self.cluster(id).store;
         let has_own_controller = store.must_match.has_cloud_controller();
         let is_external = config.string("cloud-provider-name").is_some_and(|name| name == "external");

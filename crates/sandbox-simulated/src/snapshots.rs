@@ -1,16 +1,13 @@
 //! etcd snapshots on their way to and from Blob Storage.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use bytes::Bytes;
-use http::{Method, Response};
 use sandbox_azure::machine::VmId;
 use sandbox_nodes::cron::Schedule;
 use sandbox_nodes::encoding::sha256;
-use sandbox_nodes::protocol::{Snapshots, document};
-use serde::Deserialize;
+use sandbox_nodes::protocol::{Generation, Location, document};
+use sandbox_nodes::rke2_config::Token;
 use time::OffsetDateTime;
 use time::macros::format_description;
 
@@ -18,32 +15,10 @@ use crate::session::Session;
 use crate::state::agenda::{Program, Unit};
 use crate::state::cluster::Snapshot;
 use crate::state::world::World;
+use crate::statestore::{Blob, Statestore, surplus};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Listing {
-    blobs: Blobs,
-    next_marker: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Blobs {
-    #[serde(rename = "Blob", default)]
-    all: Vec<Blob>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Blob {
-    name: String,
-    #[serde(default)]
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-struct Metadata {
-    change: Option<String>,
-}
+/// The longest that a role takes to arrive, in seconds.
+pub const ROLE_DELAY: u64 = 600;
 
 impl World {
     /// How long it is until a server's next scheduled snapshot.
@@ -71,6 +46,10 @@ pub async fn run_scheduled(session: &Session) {
 pub async fn save(session: &Session, reason: &str, change: Option<&str>) -> anyhow::Result<String> {
     let (vm, settings) = (&session.vm, &session.data.settings);
     let taken = session.change(|world| {
+        ensure!(!world.machines[vm].held.uploads_held, "no snapshot is taken while credentials are rotated");
+        if reason != "scheduled" {
+            world.call_supervisor(vm).context("rke2 etcd-snapshot save")?;
+        }
         let store = world.local_cluster(vm)?.1.store.clone();
         // Saving takes seconds, so no two snapshots share a time, even where nothing waits.
         world.last_snapshot = world.azure.now().unix_timestamp().max(world.last_snapshot + 1);
@@ -87,26 +66,37 @@ pub async fn save(session: &Session, reason: &str, change: Option<&str>) -> anyh
     uploaded.map(|()| name)
 }
 
-/// Downloads and checks a snapshot, unless the disk has it.
-pub async fn fetch(session: &Session, name: &str) -> anyhow::Result<Snapshot> {
-    if let Some((_, snapshot)) = session.machine(|machine| machine.fetched.clone()).await.filter(|had| had.0 == name) {
-        return Ok(snapshot);
+/// Downloads and checks a snapshot, unless the disk has it, and likewise the secret that is to open it: `token`, or
+/// from a `source` the one that the snapshot names.
+pub async fn fetch(
+    session: &Session,
+    name: &str,
+    source: Option<&Location>,
+    token: Option<&str>,
+) -> anyhow::Result<(Snapshot, Generation)> {
+    let store = source.map_or_else(|| Statestore::own(session), |it| Ok(Statestore::at(session, it, ROLE_DELAY)))?;
+    let had = session.machine(|machine| machine.fetched.clone().zip(machine.fetched_generation.clone())).await;
+    let (snapshot, generation) = match had {
+        Some(((had, snapshot), generation)) if had == name => (snapshot, generation),
+        _ => {
+            session.simulation.pause(10).await;
+            let (blob, bytes) = store.download(name).await?;
+            let snapshot: Snapshot =
+                serde_json::from_value(document(&bytes)?).context("it is not a simulated node's snapshot")?;
+            let kept = (Some((name.into(), snapshot.clone())), Some(blob.generation()), None);
+            session.machine(|it| (it.fetched, it.fetched_generation, it.fetched_token) = kept).await;
+            (snapshot, blob.generation())
+        }
+    };
+    let had = session.machine(|machine| Some(machine.fetched_token.clone()?.0)).await;
+    let token = token.or(source.map(|_| generation.server_token.as_str()));
+    if let Some(token) = token.filter(|token| had.as_deref() != Some(token)) {
+        let value = store.with_patience(ROLE_DELAY).value(token).await?;
+        let opens = snapshot.store.opens_with(&Token::parse(&value)?.password);
+        ensure!(opens, "the secret {token} does not open the snapshot {name}");
+        session.machine(|machine| machine.fetched_token = Some((token.into(), value))).await;
     }
-    session.simulation.pause(10).await;
-    let response = call(session, Method::GET, &format!("/{name}"), &[], Vec::new()).await?;
-    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    ensure!(header("x-ms-meta-format") == "1", "the snapshot {name} has a format that is not known");
-    let cut = if session.read(|world| world.faults.truncate_snapshots).await { 2 } else { 1 };
-    let bytes = &response.body()[..response.body().len() / cut];
-    ensure!(
-        sha256(bytes) == header("x-ms-meta-sha256"),
-        "the snapshot {name} is truncated or damaged: its {} bytes do not have the checksum that was stored with it",
-        bytes.len()
-    );
-    let snapshot: Snapshot =
-        serde_json::from_value(document(bytes)?).context("it is not a simulated node's snapshot")?;
-    session.machine(|machine| machine.fetched = Some((name.into(), snapshot.clone()))).await;
-    Ok(snapshot)
+    Ok((snapshot, generation))
 }
 
 async fn upload(
@@ -116,72 +106,20 @@ async fn upload(
     reason: &str,
     change: Option<&str>,
 ) -> anyhow::Result<()> {
-    let settings = &session.data.settings;
+    let (settings, store) = (&session.data.settings, Statestore::own(session)?);
     ensure!(!session.read(|world| world.faults.fail_uploads).await, "503 Service Unavailable: ServerBusy");
     let checksum = sha256(&bytes);
-    let mut headers = vec![
-        ("x-ms-blob-type", "BlockBlob"),
-        ("x-ms-meta-format", "1"),
-        ("x-ms-meta-sha256", &checksum),
-        ("x-ms-meta-rke2_version", &settings.rke2_version),
-        ("x-ms-meta-reason", reason),
-    ];
-    headers.extend(change.map(|change| ("x-ms-meta-change", change)));
-    call(session, Method::PUT, &format!("/{name}"), &headers, bytes).await?;
-    let (mut blobs, mut marker) = (Vec::new(), None::<String>);
-    loop {
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs([("restype", "container"), ("comp", "list"), ("include", "metadata")])
-            .append_pair("prefix", &format!("{}/", settings.incarnation))
-            .extend_pairs(marker.iter().map(|marker| ("marker", marker)))
-            .finish();
-        let page = call(session, Method::GET, &format!("?{query}"), &[], Vec::new()).await?;
-        let listing: Listing = quick_xml::de::from_reader(page.body().as_ref())?;
-        blobs.extend(listing.blobs.all);
-        marker = listing.next_marker.filter(|marker| !marker.is_empty());
-        if marker.is_none() {
-            break;
-        }
+    let metadata =
+        [("format", "1"), ("sha256", &checksum), ("rke2_version", &settings.rke2_version), ("reason", reason)];
+    let names = session.machine(|machine| machine.generation()).await.context("node.json names no server token")?;
+    let names = [("server_token", names.server_token.as_str()), ("authorities", &names.authorities)];
+    let metadata = metadata.into_iter().chain(names).chain(change.map(|change| ("change", change)));
+    let metadata = metadata.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+    store.upload(&Blob { name: name.into(), metadata }, bytes.into()).await?;
+    let retention = settings.snapshots.as_ref().filter(|_| reason != "restore").map_or(usize::MAX, |it| it.retention);
+    for old in surplus(store.list().await?, retention) {
+        store.prune(&old).await;
     }
-    let retention = if reason == "restore" { usize::MAX } else { container(session)?.retention.max(1) };
-    for old in surplus(blobs, retention) {
-        // Another server may have pruned it first, and one that stays is pruned next time.
-        let _ = call(session, Method::DELETE, &format!("/{old}"), &[], Vec::new()).await;
-    }
+    session.change(|world| world.start_replica(&session.vm)).await;
     Ok(())
-}
-
-/// The names to prune. Of one change's snapshots the first and the latest stay, and count as one as old as the latest.
-fn surplus(mut blobs: Vec<Blob>, retention: usize) -> Vec<String> {
-    blobs.sort_by(|one, other| one.name.cmp(&other.name));
-    let mut changes = BTreeMap::<_, Vec<String>>::new();
-    for Blob { name, metadata } in blobs {
-        changes.entry(metadata.change.ok_or_else(|| name.clone())).or_default().push(name);
-    }
-    let mut changes = Vec::from_iter(changes.into_values());
-    changes.sort_by(|one, other| one.last().cmp(&other.last()));
-    let expired = changes.len().saturating_sub(retention);
-    let of_change = |(index, names): (usize, &Vec<String>)| match &names[..] {
-        all if index < expired => all.to_vec(),
-        [_, between @ .., _] => between.to_vec(),
-        _ => Vec::new(),
-    };
-    changes.iter().enumerate().flat_map(of_change).collect()
-}
-
-fn container(session: &Session) -> anyhow::Result<&Snapshots> {
-    session.data.settings.snapshots.as_ref().context("node.json names no container for snapshots")
-}
-
-async fn call(
-    session: &Session,
-    method: Method,
-    suffix: &str,
-    headers: &[(&str, &str)],
-    body: Vec<u8>,
-) -> anyhow::Result<Response<Bytes>> {
-    let Snapshots { container_url, audience, .. } = container(session)?;
-    let url = format!("{}{suffix}", container_url.trim_end_matches('/'));
-    let headers = [headers, &[("x-ms-version", "2021-08-06")]].concat();
-    Ok(session.client(audience).send(method, &url, &headers, body).await?)
 }

@@ -20,6 +20,15 @@ pub struct Founding<'a> {
 }
 
 impl Checker {
+    /// What the checker is to call the cluster with this UID that a server holds. That is the UID, unless a cluster in
+    /// another resource group had it first: a copy has the UID of its source.
+    pub fn identify(&self, uid: &str, server: &Vm) -> String {
+        let group = segment(&server.scale_set_id, "resourceGroups").unwrap_or_default().to_lowercase();
+        let is_source =
+            |(id, record): (&String, &Record)| record.uid == uid && segment(id, "resourcegroups") != Some(&group);
+        if self.clusters.iter().any(is_source) { format!("{uid} in {group}") } else { uid.into() }
+    }
+
     /// A server founded a cluster. `told_by_client` is `None` if it did so by itself, for want of `server:`.
     pub fn founded(&mut self, azure: &Azure, founding: Founding, told_by_client: Option<bool>) {
         let key = scale_set(founding.vm);
@@ -41,6 +50,7 @@ impl Checker {
         for holder in self.holders.values_mut().filter(|holder| holder.scale_set == key) {
             holder.superseded = true;
         }
+        self.forget_accepted(founding.uid);
         self.fetched.retain(|_, scale_set| *scale_set != key);
         // The snapshot may bring back Nodes that the client had duly deleted.
         self.suspects.retain(|suspect| suspect.cluster != founding.uid || suspect.for_restore);

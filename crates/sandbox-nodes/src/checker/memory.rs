@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sandbox_azure::machine::{Vm, VmId};
 use serde::{Deserialize, Serialize};
 
-use super::secrets;
+use super::{credentials, secrets};
 
 /// What the checker remembers. The nodes save it with their own state.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Checker {
     /// Servers that hold a snapshot for a restore, with their scale set.
     pub(super) fetched: BTreeMap<VmId, String>,
     pub(super) suspects: Vec<Suspect>,
+    #[serde(default)]
+    pub(super) accepted: credentials::Accepted,
 }
 
 /// The life of one cluster.

@@ -3,10 +3,12 @@
 //! It is fed plain facts, so simulated and real nodes share it. Harm that is done for good goes to
 //! [`Azure::violation`] at once. Harm that the client can still mend is listed by [`Checker::standing`] while it lasts.
 
+mod credentials;
 mod drains;
 mod entries;
 mod foundings;
 mod memory;
+mod outsiders;
 mod retirements;
 mod secrets;
 mod values;
@@ -16,6 +18,7 @@ use sandbox_azure::json::text;
 use sandbox_azure::machine::{Azure, Caller, Command, CommandOutput, Vm, Write};
 use serde_json::Value;
 
+pub use self::credentials::{VaultSecret, describe_access, placeholder_credential, vault_beside, vault_secrets};
 pub use self::foundings::Founding;
 use self::memory::scale_set;
 pub use self::memory::{Checker, Suspect};

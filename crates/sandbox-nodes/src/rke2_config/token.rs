@@ -41,12 +41,13 @@ impl Token {
     }
 }
 
-/// The hash of `server-ca.crt` in a token: of the file's bytes, unless it is a bundle, and then of the root's DER.
+/// The hash of `server-ca.crt` in a token: of the file's bytes, unless its first certificate chains to a root further
+/// down, and then of that root's DER. So a bundle of two unrelated CAs has a hash of its own.
 pub fn ca_hash(server_ca: &str) -> String {
     let certificates: Vec<Pem> = Pem::iter_from_buffer(server_ca.as_bytes()).map_while(Result::ok).collect();
-    let is_root = |pem: &&Pem| pem.parse_x509().is_ok_and(|certificate| certificate.subject() == certificate.issuer());
-    match certificates.iter().find(is_root) {
-        Some(root) if certificates.len() > 1 => sha256(&root.contents),
-        _ => sha256(server_ca),
-    }
+    let is_root = |pem: &Pem| pem.parse_x509().is_ok_and(|certificate| certificate.subject() == certificate.issuer());
+    let root = certificates.split_first().and_then(|(first, rest)| {
+        rest.iter().find(|pem| is_root(pem) && (!is_root(first) || pem.contents == first.contents))
+    });
+    root.map_or_else(|| sha256(server_ca), |root| sha256(&root.contents))
 }

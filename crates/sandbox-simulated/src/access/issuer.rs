@@ -39,10 +39,6 @@ pub async fn publish(session: &Session, site: Option<&Site>, also: &[Value]) -> 
 }
 
 impl World {
-    fn service_keys(&self, vm: &VmId) -> Vec<String> {
-        Vec::from_iter(self.cluster_of(vm).map(|cluster| cluster.store.uid.clone()))
-    }
-
     /// What a server's `/openid/v1/jwks` lists. The first signs.
     fn public_keys(&mut self, server: &VmId) -> anyhow::Result<Vec<Value>> {
         self.api_server(server)?;
@@ -87,10 +83,12 @@ impl World {
 
         let Some(published) = self.published_keys(started) else { return };
         let is_published = |key: &Value| items(&published["keys"]).iter().any(|it| it["kid"] == key["kid"]);
+        let committed = self.clusters[&id].servers.iter().filter_map(|vm| self.machines[vm].held.committed.as_ref());
+        let rotated_in = Vec::from_iter(committed.map(|(_, answer)| answer["service_key"]["kid"].clone()));
         // Where no key of this server's is published, as after a restore, there was no earlier moment to do it.
         if let [signing, others @ ..] = &self.public_keys(started).unwrap_or_default()[..]
             && !is_published(signing)
-            && others.iter().any(is_published)
+            && (others.iter().any(is_published) || rotated_in.contains(&signing["kid"]))
         {
             let name = &self.machines[started].name;
             self.blame(started, format!("token rejected: {name} signs with a key that its issuer has not published"));

@@ -149,7 +149,8 @@ impl World {
         refuse_unless(!machine.job_is_running(), "a job is running")?;
         machine.boot.resume(&[Phase::Start, Phase::Finish]);
         if machine.service != Service::Stopped {
-            self.stop_rke2(vm);
+            machine.held.restarts += 1;
+            self.kill_all(vm);
             self.start_rke2(vm);
         }
         self.agenda.cancel(&Program::On(vm.clone(), Unit::Patience));

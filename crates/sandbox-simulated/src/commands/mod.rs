@@ -1,7 +1,9 @@
 //! `ctl.sh`: its guards, and the shape of its answers.
 
 mod changes;
+mod keys;
 mod request;
+mod rotate;
 mod status;
 
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use serde_json::{Value, json};
 use self::request::{ANSWER_LIMIT, Answer, Request, Setback, refuse_unless, required};
 use crate::access::{audit, issuer, references};
 use crate::objects::Applied;
+use crate::replica;
 use crate::session::Session;
 use crate::simulation::Simulation;
 use crate::snapshots;
@@ -65,8 +68,17 @@ async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &C
             Ok(json!({ "name": snapshots::save(session, reason, request.change.as_deref()).await? }))
         }
         "fetch" => {
-            let snapshot = snapshots::fetch(session, required(&request.name, "name")?).await?;
-            Ok(json!({ "rke2_version": snapshot.rke2_version }))
+            let (name, source) = (required(&request.name, "name")?, request.source.as_ref());
+            let (snapshot, names) = snapshots::fetch(session, name, source, request.token.as_deref()).await?;
+            let mut answer = json!(names);
+            answer["rke2_version"] = snapshot.rke2_version.into();
+            Ok(answer)
+        }
+        "rotate" => rotate::run(session, &request).await,
+        "replicate" => {
+            let pass = replica::pass(session, request.patience.unwrap_or(0)).await;
+            let pass = pass.ok_or(Setback::Refused("this server has no replica".into()))?;
+            Ok(json!({ "left": pass.left, "error": pass.error.as_deref().map(shorten) }))
         }
         _ => session.change(|world| world.act(vm, verb, &request, command)).await,
     }
@@ -77,7 +89,8 @@ impl World {
     fn guard(&self, vm: &VmId, verb: &str, request: &Request) -> Answer<()> {
         let needs_uid = ["publish", "drain", "mark", "remove", "apply", "snapshot"].contains(&verb);
         refuse_unless(
-            needs_uid || ["flush", "found", "fetch", "restore", "restart", "withdraw"].contains(&verb),
+            needs_uid
+                || ["flush", "found", "fetch", "restore", "replicate", "restart", "rotate", "withdraw"].contains(&verb),
             "no such verb",
         )?;
         let machine = &self.machines[vm];
@@ -85,7 +98,7 @@ impl World {
         refuse_unless(request.nonce == machine.nonce, "the nonce is not this disk's")?;
         let now = self.azure.now().unix_timestamp() as f64;
         refuse_unless(request.expires.is_some_and(|expires| expires >= now), "the command has expired")?;
-        refuse_unless(machine.is_server() || verb == "restart", "this verb runs only on a server")?;
+        refuse_unless(machine.is_server() || ["restart", "rotate"].contains(&verb), "this verb runs only on a server")?;
         if !machine.is_installed() {
             return Err(Setback::Booting);
         }
@@ -113,7 +126,11 @@ impl World {
                 let (id, snapshot) = (required(&request.id, "id")?, required(&request.name, "name")?.clone());
                 if !machine.job.as_ref().is_some_and(|job| job.id == *id && !matches!(job.outcome, Some(Err(_)))) {
                     refuse_unless(!machine.job_is_running(), "another job is running")?;
-                    self.start_job(vm, id, Work::Restore { snapshot });
+                    self.start_job(
+                        vm,
+                        id,
+                        Work::Restore { snapshot, source: request.source.clone(), token: request.token.clone() },
+                    );
                 }
             }
             "restart" => self.restart(vm)?,

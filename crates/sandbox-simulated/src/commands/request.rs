@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use sandbox_nodes::labels::Taint;
+use sandbox_nodes::protocol::{Generation, Location};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -22,6 +23,11 @@ pub struct Request {
     pub uid: Option<String>,
     pub id: Option<String>,
     pub name: Option<String>,
+    pub source: Option<Location>,
+    pub token: Option<String>,
+    pub step: Option<String>,
+    pub secrets: Option<Generation>,
+    pub cas: Option<bool>,
     pub reason: Option<String>,
     pub change: Option<String>,
     pub group: Option<Group>,

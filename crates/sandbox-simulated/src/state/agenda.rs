@@ -18,6 +18,8 @@ pub enum Program {
     On(VmId, Unit),
     /// The etcd leader's look at its learner.
     Learner(ClusterId),
+    /// The controller manager's update of every `kube-root-ca.crt`.
+    RootCa(ClusterId),
     /// The cloud controller and the disk driver.
     Addons(ClusterId),
 }
@@ -34,6 +36,8 @@ pub enum Unit {
     Job,
     /// A scheduled snapshot and its upload.
     Schedule,
+    /// A pass of the copying to a second statestore.
+    Replica,
 }
 
 /// What runs the programs, and owns the agenda behind its lock.

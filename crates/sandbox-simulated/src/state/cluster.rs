@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sandbox_azure::machine::VmId;
+use sandbox_nodes::bootstrap::{Credentials, Files, Kind};
 use sandbox_nodes::cloud_controller::Service;
 use sandbox_nodes::cloud_controller::charts::Placement;
+use sandbox_nodes::encoding::sha256;
 use sandbox_nodes::labels::{Taint, UNINITIALIZED};
 use sandbox_nodes::rke2_config::MustMatch;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::etcd::Etcd;
+use super::held::Outages;
 
 /// Tells etcd clusters apart. A restore makes a new one, with the snapshot's UID.
 pub type ClusterId = u32;
@@ -24,6 +27,18 @@ pub struct Cluster {
     pub agents: BTreeSet<VmId>,
     /// Why the cloud controller or the disk driver cannot do its work.
     pub addon_error: Option<String>,
+    /// What the checker calls it, if that is not its UID.
+    #[serde(default)]
+    pub alias: Option<String>,
+    #[serde(default)]
+    pub outages: Outages,
+}
+
+impl Cluster {
+    /// Tells a copy from its source, which has the same UID.
+    pub fn identity(&self) -> &str {
+        self.alias.as_ref().unwrap_or(&self.store.uid)
+    }
 }
 
 /// What etcd holds, and so what a snapshot brings back.
@@ -31,11 +46,18 @@ pub struct Cluster {
 pub struct Store {
     /// Of the `kube-system` namespace.
     pub uid: String,
+    /// Release 0.1.0 stored this in place of `bootstrap`. It is empty once that is filled in.
     pub server_ca: String,
-    pub ca_hash: String,
-    /// Digests of the two tokens' passwords.
+    #[serde(default)]
+    pub bootstrap: Files,
+    /// The digest of the password that `bootstrap` is encrypted with.
     pub server_password: String,
-    pub agent_password: String,
+    /// The fingerprint of each key that some Secret is stored under.
+    #[serde(default)]
+    pub secret_keys: BTreeSet<String>,
+    /// The fingerprints of the CAs in `kube-root-ca.crt`, which pods read when they start.
+    #[serde(default)]
+    pub root_ca: Vec<String>,
     pub must_match: MustMatch,
     /// Whether the CNI's chart has been installed.
     pub has_cni: bool,
@@ -104,6 +126,15 @@ impl Node {
 }
 
 impl Store {
+    pub fn opens_with(&self, password: &str) -> bool {
+        self.server_password == sha256(password)
+    }
+
+    /// Whether every Secret can be decrypted.
+    pub fn can_be_read_with(&self, credentials: &Credentials) -> bool {
+        self.secret_keys.iter().all(|key| credentials.has(Kind::EncryptionKeys, key))
+    }
+
     /// A Node on which the scheduler would put such a pod.
     pub fn place(&self, placement: &Placement) -> Option<&Node> {
         self.nodes.values().find(|node| node.alive && !node.cordoned && placement.fits(&node.labels, &node.taints))

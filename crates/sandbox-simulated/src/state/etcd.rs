@@ -20,8 +20,11 @@ pub struct Member {
     pub node: String,
     pub address: Option<Ipv4Addr>,
     pub learner: bool,
-    /// Whether its process runs.
+    /// Whether its process runs, and is not estranged.
     pub up: bool,
+    /// Its process runs, but it and the others do not accept each other's certificates.
+    #[serde(default)]
+    pub estranged: bool,
 }
 
 impl Etcd {
@@ -46,7 +49,9 @@ impl Etcd {
     }
 
     pub fn set_up(&mut self, vm: &VmId, up: bool) {
-        self.members.iter_mut().filter(|member| member.vm == *vm).for_each(|member| member.up = up);
+        for member in self.members.iter_mut().filter(|member| member.vm == *vm) {
+            (member.up, member.estranged) = (up, false);
+        }
     }
 
     pub fn add_learner(&mut self, member: Member) -> anyhow::Result<()> {

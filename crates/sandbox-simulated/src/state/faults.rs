@@ -27,6 +27,8 @@ pub struct Faults {
     #[serde(default)]
     pub fail_scripts: bool,
     pub fail_uploads: bool,
+    #[serde(default)]
+    pub fail_replica_uploads: bool,
     pub truncate_snapshots: bool,
 }
 

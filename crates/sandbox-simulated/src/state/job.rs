@@ -1,5 +1,6 @@
 //! What a disk records of its last `found` or `restore`.
 
+use sandbox_nodes::protocol::Location;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,13 +12,25 @@ pub struct Job {
     pub work: Work,
     /// Its own steps are done, and it waits for the API.
     pub started_rke2: bool,
+    /// It has restored another cluster's snapshot, and these Nodes of the source's are still to be deleted.
+    #[serde(default)]
+    pub foreign_nodes: Option<Vec<String>>,
     pub outcome: Option<Result<(), String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Work {
-    Found { by_client: bool },
-    Restore { snapshot: String },
+    Found {
+        by_client: bool,
+    },
+    Restore {
+        snapshot: String,
+        #[serde(default)]
+        source: Option<Location>,
+        /// The secret that opens it, if that is not the node's own token.
+        #[serde(default)]
+        token: Option<String>,
+    },
 }
 
 impl Job {

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandbox_nodes::protocol::{Generation, SecretNames};
 use sandbox_nodes::rke2_config::Role;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use super::access::AuditLog;
 use super::cluster::{ClusterId, Snapshot};
 use super::custom_data::CustomData;
+use super::held::Held;
 use super::job::{Job, Work};
 
 const LOG_LINES: usize = 24;
@@ -36,8 +38,10 @@ pub struct Machine {
     pub token: Option<String>,
     pub agent_token: Option<String>,
     pub node_password: String,
-    /// The `server-ca.crt` that `found` wrote.
+    /// Release 0.1.0 kept here the `server-ca.crt` that `found` wrote.
     pub server_ca: Option<String>,
+    #[serde(default)]
+    pub held: Held,
     /// The cluster whose etcd data a server holds, or to which an agent has connected.
     pub cluster: Option<ClusterId>,
     /// Whether RKE2 had `server:` at its first start, once that has happened.
@@ -50,6 +54,11 @@ pub struct Machine {
     pub audit: AuditLog,
     pub certificate_age: Duration,
     pub fetched: Option<(String, Snapshot)>,
+    /// The secrets that it was stored under, and the name and value of the token that was fetched for it.
+    #[serde(default)]
+    pub fetched_generation: Option<Generation>,
+    #[serde(default)]
+    pub fetched_token: Option<(String, String)>,
     /// When an upload last failed, in seconds since 1970, and why.
     pub snapshot_error: Option<(i64, String)>,
     /// The objects of each set that `apply` left in this server's manifests folder.
@@ -163,6 +172,12 @@ impl Machine {
             "/etc/rancher/rke2/agent-token" => self.agent_token.clone(),
             _ => self.data.as_ref()?.file(path).map(String::from),
         }
+    }
+
+    /// The secrets that a server's `node.json` names now.
+    pub fn generation(&self) -> Option<Generation> {
+        let SecretNames { server_token, authorities, .. } = self.data.as_ref()?.settings.secrets.clone();
+        self.held.generation.clone().or(Some(Generation { server_token: server_token?, authorities: authorities? }))
     }
 
     /// Adds a line to the log, unless it repeats the last.

@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod custom_data;
 pub mod etcd;
 pub mod faults;
+pub mod held;
 pub mod job;
 pub mod machine;
 pub mod world;

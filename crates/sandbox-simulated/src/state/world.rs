@@ -28,6 +28,8 @@ pub struct World {
     pub checker: Checker,
     /// The time in the name of the latest snapshot, in seconds since 1970.
     pub last_snapshot: i64,
+    /// The time of the latest write of a bootstrap file, by a clock of its own.
+    pub last_write: i64,
     /// Custom data that has been read, by its text.
     pub parsed: BTreeMap<String, Arc<CustomData>>,
     /// The least time between two health probes, by the sandbox's clock.
@@ -54,6 +56,7 @@ impl World {
             faults,
             checker,
             last_snapshot: 0,
+            last_write: 0,
             parsed,
         }
     }
@@ -62,7 +65,7 @@ impl World {
         json!({
             "format": FORMAT, "nodes": "simulated", "machines": self.machines, "clusters": self.clusters,
             "faults": self.faults, "checker": self.checker, "last_snapshot": self.last_snapshot,
-            "rng": self.rng.get_seed(), "signing_keys": self.signing_keys,
+            "last_write": self.last_write, "rng": self.rng.get_seed(), "signing_keys": self.signing_keys,
         })
     }
 }

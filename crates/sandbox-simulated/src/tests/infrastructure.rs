@@ -18,7 +18,7 @@ const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBA
 
 pub const CONTRIBUTOR: &str = "b24988ac-6180-42a0-ab88-20f7382dd24c";
 pub const SECRETS_USER: &str = "4633458b-17de-408a-b874-0445c86b69e6";
-const SECRETS_OFFICER: &str = "b86a8fe4-44ce-4948-aee5-eccb2c155cd7";
+pub const SECRETS_OFFICER: &str = "b86a8fe4-44ce-4948-aee5-eccb2c155cd7";
 pub const BLOB_CONTRIBUTOR: &str = "ba92f5b4-2d11-453d-a403-e96b0029c9fe";
 
 pub fn group() -> String {
@@ -230,7 +230,7 @@ impl Rig {
         self.create(&scale_set(model.role), body).await;
     }
 
-    async fn create(&self, id: &str, mut body: Value) {
+    pub async fn create(&self, id: &str, mut body: Value) {
         body["location"] = cloud::LOCATION.into();
         self.arm("PUT", id, body).await;
     }

@@ -55,9 +55,13 @@ impl Rig {
     }
 
     pub async fn with(options: Options) -> Self {
-        let rig = Self { sandbox: Sandbox::new(options).unwrap(), commands: Cell::new(0) };
+        let rig = Self::around(Sandbox::new(options).unwrap());
         rig.lay_foundations().await;
         rig
+    }
+
+    pub fn around(sandbox: Sandbox) -> Self {
+        Self { sandbox, commands: Cell::new(0) }
     }
 
     /// A Ready cluster that the client has begun to use.
