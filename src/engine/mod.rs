@@ -38,5 +38,6 @@ pub mod survey;
 
 pub use context::{Clock, Engine};
 pub use managed::{Failure, Managed, change, destroy, import};
+pub use observe::Move;
 pub use preview::NodePreview;
 pub use run::{Run, Warning};

@@ -3,13 +3,15 @@
 use lifecycle::Probe;
 use lifecycle::forecast::Forecast;
 
-use super::observe::Fleet;
+use super::observe::{Fleet, Move};
 use crate::spec::{Config, Edit};
 use crate::stored::UserData;
 
 #[derive(Default)]
 pub struct NodePreview {
     pub forecast: Forecast,
+    /// Which scale set the nodes end in.
+    pub moves: Option<Move>,
     /// The version of the image that new nodes get.
     pub image_version: String,
     /// Some node has stopped reporting its health, and the forecast takes it for dead.

@@ -2,16 +2,18 @@
 //! of a VM goes by its VM id.
 
 use azure::{Azure, ResourceId};
+use lifecycle::succession::Slot;
 use lifecycle::{Boot, Power, Probe, Vm};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use super::json::{items, named, text};
+use super::names::scale_set_in;
 use super::resource;
 use super::scale_set::REPORTER;
 use crate::error::Result;
-use crate::node::protocol::SUFFIX;
+use crate::node::protocol::{SECOND, SUFFIX};
 use crate::stored::UserData;
 
 #[derive(Clone, Debug)]
@@ -32,12 +34,18 @@ pub struct Instance {
     pub created: Option<OffsetDateTime>,
     /// What Azure says went wrong with it.
     pub trouble: Option<String>,
+    /// A persistent volume is attached to it that only VMs of its own zone can attach.
+    pub has_zonal_volume: bool,
 }
 
 impl Instance {
     /// Whether a command may reach it.
     pub fn is_reachable(&self) -> bool {
         self.power == Power::Running
+    }
+
+    pub fn is_in(&self, scale_set: &ResourceId) -> bool {
+        self.id.parent().as_ref() == Some(scale_set)
     }
 
     /// As a plan knows it: with no word from the cluster.
@@ -71,6 +79,10 @@ impl Instance {
             latest_model: vm["properties"]["latestModelApplied"] == true,
             created: OffsetDateTime::parse(text(vm, "properties/timeCreated"), &Rfc3339).ok(),
             trouble: trouble.map(|status| format!("{}: {}", text(status, "code"), text(status, "message"))),
+            has_zonal_volume: items(&vm["properties"]["storageProfile"]["dataDisks"]).iter().any(|disk| {
+                text(disk, "createOption").eq_ignore_ascii_case("Attach")
+                    && !text(disk, "managedDisk/storageAccountType").ends_with("ZRS")
+            }),
         }
     }
 }
@@ -116,9 +128,15 @@ fn suffix(instance_id: u32) -> String {
     (0..SUFFIX as u32).rev().filter_map(|place| char::from_digit(instance_id / 36_u32.pow(place) % 36, 36)).collect()
 }
 
-/// The last characters of a node's name, which set it apart in its scale set.
+/// The last characters of a node's name, which set it apart in its group.
 pub fn suffix_of(name: &str) -> &str {
-    name.get(name.len().saturating_sub(SUFFIX)..).unwrap_or(name)
+    let (prefix, _) = split(name);
+    &name[prefix.strip_suffix(SECOND).unwrap_or(prefix).len()..]
+}
+
+/// Into the name of its scale set, and its instance id.
+fn split(name: &str) -> (&str, &str) {
+    name.split_at_checked(name.len().saturating_sub(SUFFIX)).unwrap_or(("", name))
 }
 
 /// All of them, by name. A scale set that is gone has none.
@@ -129,9 +147,18 @@ pub async fn list(azure: &Azure, scale_set: &ResourceId) -> Result<Vec<Instance>
     Ok(instances)
 }
 
-/// The VM id that a node's name belongs to now. A list can be stale; this reads the VM itself.
+/// The same, of several scale sets.
+pub async fn list_all(azure: &Azure, scale_sets: impl Iterator<Item = &ResourceId>) -> Result<Vec<Instance>> {
+    let lists = futures::future::try_join_all(scale_sets.map(|id| list(azure, id))).await?;
+    Ok(lists.into_iter().flatten().collect())
+}
+
+/// The VM id that a node's name belongs to now, in either scale set of its group. A list can be stale; this reads the VM
+/// itself.
 pub async fn vm_id_of(azure: &Azure, scale_set: &ResourceId, name: &str) -> Result<Option<String>> {
-    let Ok(instance_id) = u32::from_str_radix(suffix_of(name), 36) else { return Ok(None) };
+    let (prefix, suffix) = split(name);
+    let Ok(instance_id) = u32::from_str_radix(suffix, 36) else { return Ok(None) };
+    let scale_set = scale_set_in(scale_set, if prefix.ends_with(SECOND) { Slot::Second } else { Slot::First });
     let vm = azure.at(scale_set.child("virtualMachines", &instance_id.to_string())).get().await?;
     Ok(vm.map(|vm| text(&vm, "properties/vmId").to_ascii_lowercase()))
 }
@@ -143,10 +170,11 @@ pub async fn user_data(azure: &Azure, vm: &Instance) -> Result<Option<UserData>>
 }
 
 /// Runs an action such as `start` or `delete` on these VMs, and no others.
-pub async fn act(azure: &Azure, scale_set: &ResourceId, action: &str, vms: &[&Instance]) -> Result<()> {
-    let ids: Vec<_> = vms.iter().map(|vm| vm.id.name()).collect();
-    // Without a list, some of these actions take the whole scale set.
-    if !ids.is_empty() {
+pub async fn act(azure: &Azure, action: &str, vms: &[&Instance]) -> Result<()> {
+    // No list is empty. Without one, some of these actions take the whole scale set.
+    for vms in vms.chunk_by(|a, b| a.id.parent() == b.id.parent()) {
+        let (scale_set, ids) =
+            (vms[0].id.parent().expect("a VM is in one"), Vec::from_iter(vms.iter().map(|vm| vm.id.name())));
         azure.at(format!("{scale_set}/{action}")).post(Some(&json!({ "instanceIds": ids }))).await?;
     }
     Ok(())

@@ -60,6 +60,14 @@ pub async fn list(azure: &Azure, scale_set: &ResourceId) -> Result<BTreeMap<Reso
     Ok(resource::list(call).await?.iter().filter_map(parse).collect())
 }
 
+/// The same, of several scale sets.
+pub async fn list_all(
+    azure: &Azure,
+    scale_sets: impl Iterator<Item = &ResourceId>,
+) -> Result<BTreeMap<ResourceId, Interface>> {
+    Ok(futures::future::try_join_all(scale_sets.map(|id| list(azure, id))).await?.into_iter().flatten().collect())
+}
+
 /// Attaches what the `interface` of `vm` lacks. Bringing the VM to the model would too, but reimages one that is outdated.
 pub async fn attach(azure: &Azure, vm: &ResourceId, interface: &Interface, wanted: &Attachments) -> Result<()> {
     let pools = interface.missing(wanted);

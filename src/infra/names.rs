@@ -1,7 +1,9 @@
 //! The ids of everything that we build. All follow from what the user wrote, so a run needs no state to find them.
 
 use azure::ResourceId;
+use lifecycle::succession::Slot;
 
+use crate::node::protocol::SECOND;
 use crate::spec::Role;
 use crate::stored::short_hash;
 
@@ -13,6 +15,13 @@ const VAULTS: &str = "Microsoft.KeyVault/vaults";
 /// The resource group that holds `id`, or `id` itself if none does.
 pub fn group_of(id: &ResourceId) -> ResourceId {
     id.group_id().unwrap_or_else(|| id.clone())
+}
+
+/// One of the two scale sets that the nodes of the scale set `id` move between.
+pub fn scale_set_in(id: &ResourceId, slot: Slot) -> ResourceId {
+    let is_second = id.name().to_lowercase().ends_with(SECOND);
+    let first = &id.name()[..id.name().len() - if is_second { SECOND.len() } else { 0 }];
+    group_of(id).resource(SCALE_SETS, &format!("{first}{}", if slot == Slot::Second { SECOND } else { "" }))
 }
 
 /// The resources of one statestore. Its id is its vault's.

@@ -19,6 +19,8 @@ pub const RUN: &str = "rke2-azure-run";
 pub const CONVERGED: &str = "rke2-azure-converged";
 /// On a scale set that has not converged: the [change](crate::stored::change) that is under way.
 pub const CHANGE: &str = "rke2-azure-change";
+/// On a scale set that the nodes are moving out of: `true`.
+pub const RETIRING: &str = "rke2-azure-retiring";
 /// On a cluster's internal load balancer and on a vault: `deletion_protection`, once an update has set or lifted it.
 pub const PROTECTED: &str = "rke2-azure-protected";
 /// On a scale set: the RKE2 version at which it last converged. On a vault: `true`. It shows that a create ended.

@@ -13,6 +13,10 @@ const PIECE: usize = 96 * 1024;
 /// The length of what Azure adds to a scale set's prefix to name a VM.
 pub const SUFFIX: usize = 6;
 
+/// What the name of a group's second scale set has after the first's. No name of a cluster or a pool has two hyphens in a
+/// row.
+pub const SECOND: &str = "--b";
+
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Request {
@@ -52,7 +56,7 @@ pub struct SecretNames {
     pub authorities: String,
 }
 
-/// The nodes of one scale set, and what they should look like.
+/// The servers, or one pool's agents, and what they should look like.
 #[derive(Clone, Debug, Serialize)]
 pub struct Group {
     pub prefix: String,

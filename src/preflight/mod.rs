@@ -120,18 +120,6 @@ impl Checks<'_> {
         size::check_host_encryption(&self.needs.request, &self.attempt("host encryption", state)?)
     }
 
-    /// Why a new `vm_size` needs a new scale set, if it does.
-    pub async fn outgrown(&self) -> Option<Misfit> {
-        let (id, subnet) = (self.prior.as_ref()?.id.as_ref()?, self.needs.subnet.as_ref()?);
-        if !self.changes(|needs| &needs.request.hardware.size) {
-            return None;
-        }
-        let location = self.location(subnet).await?;
-        let built = self.attempt("the disk controller", catalog::built(&self.run.engine.azure, id).await)??;
-        let sizes = self.sizes(Region { subscription: subnet.subscription(), location: &location }).await;
-        size::check_controller(&self.needs.request, &built, &sizes)
-    }
-
     /// Warns of what is lacking later, and returns what is lacking now.
     fn sort(&self, lacks: Vec<Lack>) -> Vec<Error> {
         let mut errors = Vec::new();
@@ -206,7 +194,8 @@ impl Checks<'_> {
             None => Vec::new(),
         };
         let wanted = needs.sizes(count.after(self.prior.as_ref().map(|_| running.len())));
-        let (before, after) = (needs.footprint(location.clone(), running), needs.footprint(location, wanted));
+        let had = self.prior.as_ref().unwrap_or(needs);
+        let (before, after) = (had.footprint(location.clone(), running), needs.footprint(location, wanted));
         let roll = (!needs.request.is_cluster).then_some(*forecast);
         Some(lock(&self.shared.claims).enter(needs.name.as_deref(), Claim { before, after, roll }))
     }

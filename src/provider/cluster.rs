@@ -80,11 +80,10 @@ impl Planner for Cluster {
             warn_of_remains(run, &format!("Cluster {}", id.name().trim_end_matches("-api")));
         }
         let checks = client.preflight.begin(run, needs, was);
-        let (mut misfits, outgrown, preview) = futures::join!(checks.fit(), checks.outgrown(), async {
+        let (mut misfits, preview) = futures::join!(checks.fit(), async {
             let (prior, planned) = update.as_ref().filter(|_| !may_restore)?;
             Some(preview(run.engine, prior, planned).await)
         });
-        misfits.extend(outgrown.map(Into::into));
         if let Some(cluster) = update.as_ref().map(|(_, planned)| planned.clone()).or_else(|| plan.config.known()) {
             misfits.extend(preflight::access::check(run, &cluster).await.err());
         }

@@ -8,7 +8,7 @@ use lifecycle::{Announced, Pending};
 use serde_json::Value;
 use tfplugin::Type;
 
-use crate::engine::{NodePreview, Run};
+use crate::engine::{Move, NodePreview, Run};
 use crate::error::Error;
 use crate::spec::{Change, Config, Edit, Image, Machine, State, Version};
 
@@ -49,6 +49,17 @@ impl<C: Config> Disruption<'_, C> {
             };
             let parts = [found.to_owned(), self.causes(), self.build(), self.method.clone()];
             run.warn(format!("{subject} will replace or remove only {}s that are {scope}", self.noun), join(parts));
+        }
+        if let Some(Move { to, from: Some(from), .. }) = self.preview.and_then(|preview| preview.moves.as_ref()) {
+            let detail = format!(
+                "Azure fixes some of the settings that differ when it makes a scale set. So new {}s come up in {}, and {} is \
+                 deleted once it is empty. What you have added to that scale set yourself, such as an extension or a role on \
+                 it, does not move.",
+                self.noun,
+                to.name(),
+                from.name()
+            );
+            run.warn(format!("{subject} will move to the scale set {}", to.name()), detail);
         }
         if let Some(count) = self.preview.map(|preview| preview.unreported).filter(|count| *count > 0) {
             let detail = "Plans can then tell when one is dead. Azure brings each VM to the scale set's model for that, \
@@ -159,7 +170,7 @@ fn join(parts: impl IntoIterator<Item = String>) -> String {
 /// Names the edits that make nodes outdated: the version, the machine's by name, the resource's own, and the cluster's.
 fn rolling(mut edits: Vec<Edit>) -> Vec<String> {
     let machine = Type::of::<Machine>();
-    edits.retain(|edit| edit.change == Change::Rollout);
+    edits.retain(|edit| edit.change.outdates());
     edits.sort_by_key(|edit| match edit.name {
         "rke2_version" => (0, ""),
         name if machine.fields().iter().any(|field| field.name == name) => (1, name),

@@ -2,7 +2,6 @@
 //!
 //! `cluster_data` is often unknown in part. The pool is replaced only when its cluster certainly is.
 
-use lifecycle::fit::Misfit;
 use tfplugin::{Diagnostics, Draft, Path, Plan};
 
 use super::disruption::{Disruption, warn_of_remains, with_repair_advice};
@@ -12,7 +11,7 @@ use crate::engine::{NodePreview, Run, pool};
 use crate::error::{Error, Result};
 use crate::node;
 use crate::preflight::Requirements;
-use crate::spec::{ClusterId, NodePool, NodePoolConfig, Objection, Version};
+use crate::spec::{ClusterId, Config, NodePool, NodePoolConfig, Objection, Version};
 
 impl Planner for NodePool {
     fn check(config: &Draft<Self>, found: &mut Diagnostics) {
@@ -53,6 +52,12 @@ impl Planner for NodePool {
                 keep(plan, "nodes", &prior.outputs.nodes);
                 keep(plan, "certificates_expire_at", &prior.outputs.certificates_expire_at);
             }
+            let may_move = |(_, it): &(_, Self)| {
+                prior.is_moved_by(it) || prior.machine.vm_size != it.machine.vm_size || !prior.pending().is_empty()
+            };
+            if unknowns::may_move_nodes(&plan.config) || client.online().is_none() && update.iter().any(may_move) {
+                plan.planned.set_unknown("scale_set_id");
+            }
         }
         if client.online().is_none() {
             update.iter().for_each(|(prior, planned)| disruption(prior, planned, None, None).warn(run));
@@ -65,7 +70,7 @@ impl Planner for NodePool {
             warn_of_remains(run, &format!("Pool {}", new.full_name()));
         }
         let checks = client.preflight.begin(run, needs, was);
-        let (misfits, outgrown, preview) = futures::join!(checks.fit(), checks.outgrown(), async {
+        let (misfits, preview) = futures::join!(checks.fit(), async {
             match &update {
                 Some((prior, planned)) => pool::preview(run.engine, prior, planned).await,
                 None => Ok(NodePreview::default()),
@@ -74,12 +79,11 @@ impl Planner for NodePool {
         if refuse(plan, misfits) {
             return Ok(());
         }
-        if let Some((prior, Misfit { attribute, summary, detail })) = prior.as_ref().zip(outgrown) {
-            run.warn(format!("The pool {} will be replaced, since {summary}", prior.full_name()), detail);
-            plan.require_replace(attribute.as_str());
-            return Ok(());
-        }
         let preview = preview?;
+        let built = prior.as_ref().and_then(|prior| prior.outputs.scale_set_id.known());
+        if preview.moves.as_ref().zip(built).is_some_and(|(moves, built)| moves.to != **built) {
+            plan.planned.set_unknown("scale_set_id");
+        }
         let (shortages, vcpus) = checks.capacity(&preview.forecast).await;
         refuse(plan, with_repair_advice(shortages, prior.as_ref()));
         update.iter().for_each(|(prior, planned)| disruption(prior, planned, Some(&preview), vcpus).warn(run));

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use tfplugin::{Field, Schema, markdown};
 
-use crate::spec::{Change, ClusterConfig, Config, NodePoolConfig, Policy, StatestoreConfig};
+use crate::spec::{Change, Policy};
 
 const STAMP: &str = "# Written by `make docs`. Change the doc comments in src/, or examples/reference.";
 const FOLDERS: [&str; 3] = ["resources", "data-sources", "ephemeral-resources"];
@@ -27,22 +27,16 @@ fn listing(folder: &str) -> BTreeSet<PathBuf> {
     entries.map(|entry| Path::new(folder).join(entry.unwrap().file_name())).collect()
 }
 
-/// Says what an edit of `field` does in the resource of this title.
-fn what_an_edit_does(title: &str, field: &Field) -> Option<String> {
+/// Says what an edit of `field` does.
+fn what_an_edit_does(field: &Field) -> Option<String> {
     let policy: &Policy = field.policy()?;
-    let effect = match title.split(' ').next()? {
-        StatestoreConfig::NAME => StatestoreConfig::effect,
-        ClusterConfig::NAME => ClusterConfig::effect,
-        NodePoolConfig::NAME => NodePoolConfig::effect,
-        name => panic!("say which configuration {name} has"),
-    };
     let sentence = |subject: &str, change| {
-        let predicate = match effect(change) {
+        let predicate = match change {
             Change::ProviderOnly => "changes only what the provider does",
             Change::InPlace => "is applied in place",
             Change::Rollout => "replaces the nodes by a rolling update",
             Change::Restore => "can restore the cluster from a snapshot",
-            Change::NewScaleSet => "moves the nodes to a new scale set",
+            Change::NewScaleSet => "replaces the nodes by a rolling update, into a new scale set",
             Change::Replace => "replaces the resource",
             Change::Refuse => "is refused",
         };
@@ -60,7 +54,7 @@ fn page(title: &str, schema: &Schema, example: &str, last_section: &str) -> Stri
     format!(
         "---\n{STAMP}\npage_title: \"{title}\"\ndescription: {summary}\n---\n\n# {title}\n\n{description}\n\n\
          ## Example\n\n```terraform\n{example}```\n\n{}{last_section}",
-        markdown(schema, &|field| what_an_edit_does(title, field))
+        markdown(schema, &what_an_edit_does)
     )
 }
 

@@ -35,6 +35,12 @@ fn rolling_parts<C: Config>(path: Path, policy: &Policy, prior: &State<C>) -> Ve
     field.ty.fields().iter().filter(|part| !spared.contains(&part.name)).map(|part| path.attribute(part.name)).collect()
 }
 
+/// Whether an unknown attribute may turn out to need another scale set.
+pub fn may_move_nodes<C: Config>(config: &Draft<State<C>>) -> bool {
+    let moving = || C::policies().into_iter().filter(|(_, policy)| policy.may_move_nodes()).map(|(path, _)| path);
+    names(config, || moving().chain(["vm_size".into()]).collect()).is_some()
+}
+
 /// Warns that any of the objects that `subject` now `has` may go, if an attribute that `gives` them is unknown.
 pub fn warn_of_objects<C: Config>(
     run: &Run<'_>,
@@ -66,7 +72,7 @@ pub fn warn_of_assumptions<C: Config>(run: &Run<'_>, config: &Draft<State<C>>) {
     let mut unknown = Vec::new();
     for (path, policy) in C::policies() {
         let exceptions = policy.exceptions.iter().map(|(condition, change)| (condition.part, *change));
-        let replacing = exceptions.chain([(None, policy.change)]).filter(|it| C::effect(it.1) == Change::Replace);
+        let replacing = exceptions.chain([(None, policy.change)]).filter(|it| it.1 == Change::Replace);
         let deciding = replacing.map(|(part, _)| part.map_or_else(|| path.clone(), |part| path.attribute(part)));
         unknown.extend(deciding.filter(|path| config.is_unknown(path)).map(|path| path.to_string()));
     }

@@ -9,7 +9,7 @@ use tfplugin::{Computed, Object};
 
 use super::access::{ApiDns, EntraId, ONLY_ADMINS, ONLY_ZONE, WorkloadIdentity};
 use super::common::{at_most, within};
-use super::policy::Change::{self, *};
+use super::policy::Change::*;
 use super::policy::{Condition, TURNED_OFF, private, public};
 use super::values::text::literal;
 use super::{
@@ -253,7 +253,6 @@ pub struct Identity {
 impl Config for ClusterConfig {
     type Outputs = ClusterOutputs;
     const NAME: &'static str = "rke2_cluster";
-    const NEW_SCALE_SET: Change = Refuse;
 
     fn tags(&self) -> &Tags {
         &self.tags

@@ -25,17 +25,17 @@ pub struct Machine {
     /// How many nodes to run: 1, 3, 5 or 7 servers, or up to 1000 agents.
     #[tf(default = 1, check = within(0..=MAX_NODES), policy = public(InPlace))]
     pub node_count: u32,
-    /// The size of each VM. One with another disk controller, as from v5 to v6, replaces a pool and is refused for servers.
+    /// The size of each VM. One with another disk controller, as from v5 to v6, moves the nodes to a new scale set.
     #[tf(default = literal("Standard_D4s_v5"), policy = public(Rollout))]
     pub vm_size: VmSize,
     /// The availability zones to spread the nodes over, such as `["1", "2", "3"]`.
     #[tf(default, policy = public(NewScaleSet))]
     pub zones: BTreeSet<Zone>,
     /// Whether Azure fails a scale-out rather than leave the zones uneven. It needs two zones or more.
-    #[tf(default, policy = public(NewScaleSet).of_scale_set())]
+    #[tf(default, policy = public(NewScaleSet))]
     pub zone_balance: bool,
     /// Whether to keep the VMs in one placement group, which holds at most 100.
-    #[tf(default, policy = public(InPlace).when(TURNED_ON, NewScaleSet).of_scale_set())]
+    #[tf(default, policy = public(InPlace).when(TURNED_ON, NewScaleSet))]
     pub single_placement_group: bool,
     /// A marketplace image. Without this or `source_image_id`, the nodes run Ubuntu 24.04.
     #[tf(policy = public(Rollout).when(ANOTHER_PUBLISHER, NewScaleSet))]

@@ -1,6 +1,4 @@
 //! The configuration and the outputs of `rke2_nodepool`.
-//!
-//! A pool holds no data of its own, so an edit that its scale set cannot take replaces it.
 
 use tfplugin::{Computed, Object};
 
@@ -68,10 +66,10 @@ pub struct NodePoolConfig {
 /// What is known of a pool once it is built.
 #[derive(Clone, Debug, Default, PartialEq, Object)]
 pub struct NodePoolOutputs {
-    /// The scale set's resource id.
+    /// The resource id of the pool's first scale set. It never changes, also if the nodes move to another.
     #[tf(computed, stable)]
     pub id: Computed<ScaleSetId>,
-    /// The scale set's resource id.
+    /// The resource id of the scale set that the nodes are in.
     #[tf(computed, stable)]
     pub scale_set_id: Computed<ScaleSetId>,
     /// The agents.

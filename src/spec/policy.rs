@@ -26,12 +26,19 @@ pub enum Change {
     Rollout,
     /// A restore of etcd.
     Restore,
-    /// Azure fixes the attribute when it makes a scale set. [`Config::NEW_SCALE_SET`](super::Config) says what follows.
+    /// New nodes in a second scale set, since Azure fixes the attribute when it makes one.
     NewScaleSet,
     /// A new resource.
     Replace,
     /// Nothing can, or nothing without losing data that the user would not expect to lose.
     Refuse,
+}
+
+impl Change {
+    /// Whether it replaces the nodes by a rolling update.
+    pub fn outdates(self) -> bool {
+        matches!(self, Self::Rollout | Self::NewScaleSet)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +48,6 @@ pub struct Policy {
     /// The first whose condition holds decides.
     pub exceptions: Vec<(Condition, Change)>,
     pub is_public: bool,
-    reaches_vms: bool,
 }
 
 /// For an attribute that cannot hold a secret in any of its parts, and may be stored where every reader can see it.
@@ -51,18 +57,13 @@ pub(super) fn public(change: Change) -> Policy {
 
 /// For an attribute that can hold a secret. It must be optional, since an import cannot bring it back.
 pub(super) fn private(change: Change) -> Policy {
-    Policy { change, exceptions: Vec::new(), is_public: false, reaches_vms: true }
+    Policy { change, exceptions: Vec::new(), is_public: false }
 }
 
 impl Policy {
     pub(super) fn when(mut self, condition: Condition, change: Change) -> Self {
         self.exceptions.push((condition, change));
         self
-    }
-
-    /// For a property of the scale set that none of its VMs is built from.
-    pub(super) fn of_scale_set(self) -> Self {
-        Self { reaches_vms: false, ..self }
     }
 
     /// The parts of the attribute that are changed in place, whatever the rest takes.
@@ -73,8 +74,11 @@ impl Policy {
     /// Whether some value of the attribute would mean other nodes.
     pub fn may_replace_nodes(&self) -> bool {
         let mut changes = self.exceptions.iter().map(|(_, change)| change).chain([&self.change]);
-        self.reaches_vms
-            && changes.any(|change| matches!(change, Change::Rollout | Change::Restore | Change::NewScaleSet))
+        changes.any(|change| change.outdates() || *change == Change::Restore)
+    }
+
+    pub fn may_move_nodes(&self) -> bool {
+        self.change == Change::NewScaleSet || self.exceptions.iter().any(|(_, change)| *change == Change::NewScaleSet)
     }
 }
 

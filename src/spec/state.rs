@@ -18,9 +18,6 @@ pub trait Config: Object + Clone + Debug {
     /// The resource's type in Terraform.
     const NAME: &'static str;
 
-    /// What becomes of an edit that needs a new scale set.
-    const NEW_SCALE_SET: Change = Change::Replace;
-
     fn tags(&self) -> &Tags;
 
     fn timeouts(&self) -> &Timeouts;
@@ -30,11 +27,6 @@ pub trait Config: Object + Clone + Debug {
         self.clone()
     }
 
-    /// What a change comes to in this kind of resource. It is never [`Change::NewScaleSet`].
-    fn effect(change: Change) -> Change {
-        if change == Change::NewScaleSet { Self::NEW_SCALE_SET } else { change }
-    }
-
     /// Each attribute that has a policy, with its path.
     fn policies() -> Vec<(Path, Policy)> {
         let ty = Type::of::<Self>();
@@ -42,16 +34,23 @@ pub trait Config: Object + Clone + Debug {
         declared.into_iter().filter_map(|(path, policy)| Some((path, policy?.clone()))).collect()
     }
 
-    /// What it takes to get from this to `after`, as [`effect`](Self::effect)s, in the order of the attributes.
+    /// What it takes to get from this to `after`, in the order of the attributes.
     fn edits(&self, after: &Self) -> Vec<Edit> {
         let [before, after] = [self, after].map(|config| config.resolved().encode());
-        let edits = policy::edits(&Type::of::<Self>(), [&before, &after], &Path::default());
-        edits.into_iter().map(|edit| Edit { change: Self::effect(edit.change), ..edit }).collect()
+        policy::edits(&Type::of::<Self>(), [&before, &after], &Path::default())
     }
 
-    /// Whether an update can get from this to `after`.
+    /// Whether an update can get from this to `after` within one scale set.
     fn can_become(&self, after: &Self) -> bool {
-        !self.edits(after).iter().any(|edit| matches!(edit.change, Change::Replace | Change::Refuse))
+        !self
+            .edits(after)
+            .iter()
+            .any(|edit| matches!(edit.change, Change::NewScaleSet | Change::Replace | Change::Refuse))
+    }
+
+    /// Whether `after` needs another scale set than the one that was built from this.
+    fn is_moved_by(&self, after: &Self) -> bool {
+        self.edits(after).iter().any(|edit| edit.change == Change::NewScaleSet)
     }
 
     /// The attributes that are marked public, with all others left out.
@@ -66,7 +65,7 @@ pub trait Config: Object + Clone + Debug {
 
     /// Whether the nodes that were built from this are outdated by `after`.
     fn is_rolled_by(&self, after: &Self) -> bool {
-        self.edits(after).iter().any(|edit| edit.change == Change::Rollout)
+        self.edits(after).iter().any(|edit| edit.change.outdates())
     }
 
     /// Takes from `planned` the attributes that only steer the provider.

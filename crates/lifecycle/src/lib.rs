@@ -8,6 +8,7 @@
 //! what is built or removed in which order, and what a plan shows. For the nodes they consult [`bootstrap`],
 //! [`restore`], [`servers`], [`agents`] and [`rejoin`], which decide about one scale set's VMs, and
 //! [`rotation`], which replaces their credentials.
+//! [`succession`] chooses that scale set.
 //! [`statestore`] decides about the third resource, which has no nodes, and [`fit`] has the checks at plan.
 
 pub mod agents;
@@ -34,6 +35,7 @@ pub mod restore;
 pub mod rotation;
 pub mod servers;
 pub mod statestore;
+pub mod succession;
 mod surge;
 mod version;
 pub mod volumes;

@@ -109,7 +109,7 @@ impl World {
         match prepared {
             Ok(()) => {
                 machine.job.iter_mut().for_each(|job| job.started_rke2 = true);
-                machine.boot.resume(&[Phase::Start]);
+                machine.boot.resume(&[Phase::Start, Phase::Finish]);
                 self.agenda.cancel(&Program::On(vm.clone(), Unit::Patience));
                 self.start_rke2(vm);
             }

@@ -58,7 +58,7 @@ impl Story {
     }
 
     pub async fn import(&mut self, id: &str) -> Result<()> {
-        let address = match id::name(id) {
+        let address = match super::config::group(id::name(id)) {
             _ if id.contains("/vaults/") => STORE.to_owned(),
             "demo-api" => CLUSTER.to_owned(),
             name => POOL.replace("general", name.trim_start_matches("demo-")),

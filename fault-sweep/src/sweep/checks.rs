@@ -42,7 +42,8 @@ pub fn converged(report: &Report, config: &Config, markers: &BTreeSet<String>, w
     let pools = config.pools.iter().map(|(name, count)| (format!("demo-{name}"), *count));
     let mut total = 0;
     for (scale_set, wanted) in pools.chain([(SERVERS.to_owned(), config.servers)]) {
-        let count = report.vms.iter().filter(|vm| id::name(id::parent(&vm.id)) == scale_set).count();
+        let count =
+            report.vms.iter().filter(|vm| super::config::group(id::name(id::parent(&vm.id))) == scale_set).count();
         if config.autoscaled && scale_set != SERVERS {
             ensure!(count <= witness.size(&scale_set), "surge: {scale_set} has grown to {count} VMs for good");
         } else {

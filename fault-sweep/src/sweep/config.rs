@@ -9,6 +9,12 @@ pub const VERSIONS: [&str; 4] = ["v1.34.3+rke2r1", "v1.35.2+rke2r1", "v1.35.7+rk
 
 /// The servers' scale set.
 pub const SERVERS: &str = "demo-server";
+
+/// What a plan calls a scale set. Nodes move between two, which have one name there.
+pub fn group(scale_set: &str) -> &str {
+    scale_set.strip_suffix("--b").unwrap_or(scale_set)
+}
+
 /// The pool that every story starts with.
 pub const GENERAL: &str = "general";
 
@@ -41,6 +47,8 @@ pub struct Config {
     pub autoscaled: bool,
     pub max_surge: &'static str,
     pub zoned: bool,
+    /// Changes the kind of the OS disks, which takes other scale sets.
+    pub has_moved: bool,
     /// Decides the labels, the taints and the ConfigMaps' data.
     pub edition: u32,
     /// Which of [`WORKLOADS`] are there.
@@ -67,6 +75,7 @@ impl Config {
             autoscaled: chance.usize(..6) == 0,
             max_surge: ["1", "2", "25%"][chance.usize(..3)],
             zoned: chance.bool(),
+            has_moved: false,
             edition: 0,
             workloads: std::array::from_fn(|_| chance.bool()),
             tag: 0,
@@ -159,6 +168,7 @@ impl Config {
             "node_count": count,
             "node_generation": self.generation,
             "zones": if self.zoned { json!(["1", "2", "3"]) } else { json!([]) },
+            "os_disk_storage_account_type": self.has_moved.then_some("StandardSSD_LRS"),
             "node_labels": self.labels(),
             "node_taints": Vec::from_iter(usual_taint.map(str::to_owned).into_iter().chain(self.taint())),
         })

@@ -105,7 +105,11 @@ impl Story {
 
     /// Makes any edit to the configuration.
     fn edit(&mut self) {
-        match self.chance.usize(..8) {
+        match self.chance.usize(..9) {
+            8 => {
+                self.config.has_moved ^= true;
+                self.tell("edit: a move to other scale sets");
+            }
             0 | 1 => {
                 self.config.servers = [1, 1, 3, 3, 3, 5][self.chance.usize(..6)];
                 if !self.config.autoscaled {
@@ -150,6 +154,9 @@ impl Story {
         if self.chance.usize(..3) == 0 {
             self.tell("a reverted roll");
             self.config.generation += 1;
+        } else if self.chance.usize(..3) == 0 {
+            self.tell("a reverted move");
+            self.config.has_moved ^= true;
         } else {
             self.tell("a reverted upgrade");
             self.perhaps_back_up().await?;

@@ -18,7 +18,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::checks;
-use super::config::{SERVERS, VERSIONS};
+use super::config::{SERVERS, VERSIONS, group};
 use super::contract::{Allowance, Cause, Contract};
 
 /// How long after an apply's end a command that it sent may still begin.
@@ -170,7 +170,7 @@ impl Record {
     }
 
     fn judge_deletion(&mut self, vm: &Vm, node: Option<&NodeReport>, with_scale_set: bool) {
-        let (name, scale_set) = (vm.computer_name.to_lowercase(), id::name(&vm.scale_set_id));
+        let (name, scale_set) = (vm.computer_name.to_lowercase(), group(id::name(&vm.scale_set_id)));
         let is_outdated = self.custom_data.get(scale_set) != Some(&vm.custom_data) || vm.size != USUAL_SIZE;
         let announces = |term: &Term| {
             let fits = |cause: &Cause| match cause {
@@ -197,7 +197,7 @@ impl Record {
     }
 
     fn judge_write(&mut self, Write { resource_id, body, before, after, .. }: &Write) {
-        let name = id::name(resource_id);
+        let name = group(id::name(resource_id));
         if let Some(data) = body["properties"]["virtualMachineProfile"]["osProfile"]["customData"].as_str() {
             self.custom_data.insert(name.to_owned(), data.to_owned());
         }
@@ -213,7 +213,7 @@ impl Record {
             "loadBalancers" | "virtualMachineScaleSets" if [SERVERS, "demo-api", "demo"].contains(&name) => CLUSTER,
             _ => return,
         };
-        if before.is_some() && after.is_none() && self.protected.contains(owner) {
+        if before.is_some() && after.is_none() && capacity(before) != Some(0) && self.protected.contains(owner) {
             self.breach(format!("protection: {name} was deleted, though {owner} is protected"));
         }
     }
@@ -242,7 +242,7 @@ impl Nodes for Witness {
             _ if *cause != Caller::Client => {}
             Change::Created => {
                 record.running().for_each(|term| _ = term.created.insert(vm.vm_id.clone()));
-                if id::name(&vm.scale_set_id) == SERVERS {
+                if group(id::name(&vm.scale_set_id)) == SERVERS {
                     let floor = record.floor;
                     record.floors.insert(vm.vm_id.clone(), floor);
                 }

@@ -21,14 +21,17 @@ pub fn hold<C: Config>(plans: &[&Planned]) {
             assert!(is_update && !rolls, "{edit} changes nothing");
         } else if is_update {
             assert!(with(Change::Replace).is_empty() && with(Change::Refuse).is_empty(), "{edit} is no update");
-            assert_eq!(rolls, !with(Change::Rollout).is_empty(), "whether {edit} changes the revision, and its policy");
+            let outdates = edits.iter().any(|edit| edit.change.outdates());
+            assert_eq!(rolls, outdates, "whether {edit} replaces the nodes, and its policy");
+            let moves = outcome.diagnostics.iter().any(|it| it.summary.contains("will move"));
+            assert_eq!(moves, !with(Change::NewScaleSet).is_empty(), "whether {edit} moves the nodes, and its policy");
         }
         // A rolling edit counts only where nothing else could have caused the roll.
         let counts = |edit: &&Edit| edit.change != Change::Rollout || rolls && with(Change::Rollout).len() == 1;
         tried.extend(edits.iter().filter(counts).map(|edit| (edit.path.clone(), edit.change)));
     }
     for (path, policy) in C::policies() {
-        for change in policy.exceptions.iter().map(|(_, change)| *change).chain([policy.change]).map(C::effect) {
+        for change in policy.exceptions.iter().map(|(_, change)| *change).chain([policy.change]) {
             assert!(
                 tried.contains(&(path.clone(), change)),
                 "edits.rs needs a {change:?} edit of {path} in {}",

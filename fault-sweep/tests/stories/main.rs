@@ -13,6 +13,7 @@ mod imports;
 mod inputs;
 mod machines;
 mod misfits;
+mod moves;
 mod network;
 mod old_states;
 mod outside_edits;

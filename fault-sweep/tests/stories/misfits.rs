@@ -19,35 +19,6 @@ fn zones_for_snapshots_are_refused_and_another_region_is_not() {
 }
 
 #[test]
-fn what_a_scale_set_fixes_replaces_a_pool_and_is_refused_for_servers() {
-    story(|story| {
-        let disk = |kind| json!([{ "lun": 0, "disk_size_gb": 8, "storage_account_type": kind }]);
-        let mut stack = Stack::new(1, 1);
-        stack.servers()["data_disks"] = disk("Standard_LRS");
-        stack.pool()["data_disks"] = disk("Standard_LRS");
-        story.apply(&stack);
-        let edits = [
-            ("vm_size", json!("Standard_D4s_v6"), "has another disk controller"),
-            ("data_disks", disk("Premium_LRS"), "control_plane.data_disks"),
-            ("trusted_launch_enabled", json!(true), "control_plane.trusted_launch_enabled"),
-        ];
-        for (name, value, words) in edits {
-            let mut servers = stack.clone();
-            servers.servers()[name] = value.clone();
-            assert_mentions(&story.plan_fails(&servers), &[words]);
-            stack.pool()[name] = value;
-            assert_eq!(story.plan(&stack).changes(), [format!("replace {POOL}")]);
-            story.apply(&stack);
-        }
-        stack.pool()["vm_size"] = "Standard_D8s_v6".into();
-        assert_eq!(story.plan(&stack).changes(), [format!("update {POOL}")]);
-        story.apply(&stack);
-        stack.pool()["vm_size"] = Value::Null;
-        assert_eq!(story.plan(&stack).changes(), [format!("replace {POOL}")]);
-    });
-}
-
-#[test]
 fn an_image_needs_its_disk_its_plan_and_its_terms_before_anything_is_built() {
     story(|story| {
         let mut stack = Stack::new(1, 1);

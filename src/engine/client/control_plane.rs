@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::node::NodeClient;
 use crate::error::{Error, Result};
-use crate::infra::{ApiBalancer, ClusterIds, Instance, Resource, instances};
+use crate::infra::{ApiBalancer, ClusterIds, Instance, Resource, ScaleSets};
 use crate::node::protocol::{ClusterStatus, Group, Request, Until};
 
 pub struct ControlPlane<'a> {
@@ -32,8 +32,8 @@ impl<'a> ControlPlane<'a> {
             return Ok(view);
         }
         let (azure, balancer, servers) = (&self.client.engine.azure, self.ids.api_balancer(), self.ids.servers());
-        let (balancer, mut servers) =
-            futures::try_join!(Resource::read(azure, &balancer), instances::list(azure, &servers))?;
+        let (balancer, sets) = futures::try_join!(Resource::read(azure, &balancer), ScaleSets::read(azure, &servers))?;
+        let mut servers = sets.instances(azure).await?;
         self.uid = balancer.as_ref().map(ApiBalancer::record).transpose()?.unwrap_or_default().uid().map(str::to_owned);
         servers.retain(Instance::is_reachable);
         let first = self.offset.checked_rem(servers.len()).unwrap_or(0);

@@ -3,7 +3,7 @@
 
 use lifecycle::cluster::apply::admit;
 
-use super::reconciler::{Apply, Replies, observed};
+use super::reconciler::{Apply, Replies, choose_move, observed};
 use super::workloads;
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{parsed, settle};
@@ -41,6 +41,8 @@ pub async fn apply(run: &Run<'_>, cluster: &mut Cluster, prior: Option<&Cluster>
 
     let state = admit(&goal, &observed(cluster, &prerequisites, &inventory))
         .map_err(|rejection| explain::cluster_rejection(rejection, &ids, prerequisites.holder_id.as_ref()))?;
+    // Each step reads again, but what this refuses should be refused before the first write.
+    choose_move(azure, &inventory, cluster, prior).await?;
     cluster.outputs.id = parsed::<ClusterId>(ids.api_balancer())?.into();
     cluster.owner_id = cluster.owner_id.known().unwrap_or(&run.id).clone().into();
 

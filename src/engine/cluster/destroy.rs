@@ -13,7 +13,7 @@ use crate::engine::observe::Inventory;
 use crate::engine::reconcile::{Reconciler, reconcile};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
-use crate::infra::{ClusterIds, ScaleSet, Scope, StoreIds, Tags, resource};
+use crate::infra::{ClusterIds, ScaleSet, ScaleSets, Scope, StoreIds, Tags, resource};
 use crate::spec::{Cluster, ClusterConfig, Config};
 
 impl Cluster {
@@ -94,8 +94,10 @@ impl Reconciler for Destroy<'_> {
     async fn execute(&self, step: &Step) -> Result<()> {
         let Self { scope: scope @ Scope { azure, .. }, ids, store, inventory, state, .. } = self;
         match step {
-            Step::DeletePool(id) => resource::delete(azure, &id.parse().expect("it came from Azure")).await,
-            Step::DeleteServers => resource::delete(azure, &ids.servers()).await,
+            Step::DeletePool(id) => {
+                ScaleSets::read(azure, &id.parse().expect("it came from Azure")).await?.delete(azure).await
+            }
+            Step::DeleteServers => inventory.sets.delete(azure).await,
             Step::DeleteEndpoints => {
                 let known =
                     Vec::from_iter(state.iter().copied().chain(inventory.stored.as_ref().map(|it| &it.cluster)));

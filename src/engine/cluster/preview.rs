@@ -7,7 +7,7 @@ use super::rotation::RotationPreview;
 use crate::engine::context::Engine;
 use crate::engine::desired::ServerModel;
 use crate::engine::explain;
-use crate::engine::observe::{Fleet, Inventory, StoredCluster, principal, recovery};
+use crate::engine::observe::{Fleet, Inventory, StoredCluster, principal, recovery, Move};
 use crate::engine::preview::NodePreview;
 use crate::error::{Error, Result};
 use crate::infra::{ClusterIds, IssuerAccount, PublicAddress, Resource, SecretStore, image};
@@ -46,6 +46,7 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
     }
     let refused = |rejection| explain::cluster_rejection(rejection, &ids, None);
     apply::check(&goal, &inventory.summary, &[]).map_err(refused)?;
+    let moves = Move::choose(azure, &inventory.sets, &planned.config, &planned.control_plane).await?;
     let update = preview::update(&goal, &inventory.summary);
 
     let mut preview = Preview { restore: update.restore.map(|restore| restore.snapshot.clone()), ..Preview::default() };
@@ -81,7 +82,7 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
         facts.issuers = planned.first_issuers(hosted_url.as_deref(), Some((stored, &facts)), Some(prior));
         preview.rolls_twice = facts.issuers.next.is_some();
         let revision = ServerModel::new(planned, &facts, azure.cloud().await?, &image_version).revision();
-        let mut fleet = Fleet::of_servers(azure, planned, &revision);
+        let mut fleet = Fleet::of_servers(azure, planned, &revision).moving(&moves);
         fleet.list_without_cluster().await?;
         if !fleet.is_converged() {
             fleet.read_origins().await?;
@@ -91,7 +92,7 @@ pub async fn preview(engine: &Engine, prior: &Cluster, planned: &Cluster) -> Res
         let known = NodePreview::new(&prior.config, &planned.config, Some(user_data), &fleet, false);
         preview.doubts_quorum = preview::doubts_quorum(&fleet.vms);
         let forecast = forecast::servers(&goal.servers, &fleet.vms);
-        preview.nodes = Some(NodePreview { forecast, image_version, ..known });
+        preview.nodes = Some(NodePreview { forecast, image_version, moves: Some(moves), ..known });
     }
     Ok(preview)
 }

@@ -3,6 +3,7 @@
 //! The servers' model refers to addresses, keys and identities that only Azure's replies tell. So those replies are
 //! gathered into the cluster's facts, and the servers are observed only once the model is written from them.
 
+use azure::Azure;
 use lifecycle::cluster::apply::{self, Observed, RunState};
 use lifecycle::cluster::{Component, Goal, Keys, Step};
 use lifecycle::record::Record;
@@ -16,9 +17,9 @@ use super::workloads;
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{Found, Infrastructure, Objects, ServerModel};
 use crate::engine::execute::access::{self, Access};
-use crate::engine::execute::endpoints::Hosted;
-use crate::engine::execute::{Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set};
-use crate::engine::observe::{Fleet, Inventory, Listing, Prerequisites, Servers};
+use crate::engine::execute::endpoints::{Hosted};
+use crate::engine::execute::{Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set, succession};
+use crate::engine::observe::{Fleet, Inventory, Listing, Prerequisites, Servers, Move};
 use crate::engine::reconcile::{ATTEMPTS, Reconciler, retry};
 use crate::engine::{explain, pool};
 use crate::error::{Error, Result};
@@ -82,6 +83,13 @@ pub enum Reply {
 pub fn observed<'a>(wanted: &Cluster, base: &Prerequisites, inventory: &'a Inventory) -> Observed<'a> {
     let incompatible = inventory.stored.as_ref().is_some_and(|stored| !stored.can_become(wanted));
     Observed { inventory: &inventory.summary, holder: base.holder.clone(), incompatible, nodes: None }
+}
+
+pub async fn choose_move(azure: &Azure, seen: &Inventory, wanted: &Cluster, prior: Option<&Cluster>) -> Result<Move> {
+    match prior {
+        Some(_) => Move::choose(azure, &seen.sets, &wanted.config, &wanted.control_plane).await,
+        None => Ok(Move::none(&seen.sets)),
+    }
 }
 
 impl Reconciler for Apply<'_> {
@@ -289,8 +297,14 @@ impl Apply<'_> {
         let (azure, seen) = (&self.lease.scope.azure, &self.inventory.summary);
         let cloud = azure.cloud().await?;
         let model = ServerModel::new(self.cluster, &facts, cloud, self.image);
-        scale_set::write_servers(&self.lease, &model.scale_set(first_size)?, running, &self.change()).await?;
-        let mut fleet = Fleet::of_servers(azure, self.cluster, &model.revision());
+        let moves = choose_move(azure, &self.inventory, self.cluster, self.prior).await?;
+        let spec = model.scale_set(first_size)?.named(&moves.to, moves.from.is_some());
+        if moves.from.is_some() {
+            self.lease.read().await?;
+        }
+        succession::begin(self.lease.run, &self.cluster.ids(), &moves).await?;
+        scale_set::write_servers(&self.lease, &spec, running, &self.change()).await?;
+        let mut fleet = Fleet::of_servers(azure, self.cluster, &model.revision()).moving(&moves);
         if seen.servers.is_absent() {
             fleet.history.inherit([]);
         }
@@ -352,12 +366,14 @@ impl Apply<'_> {
         // Read first: after the mark, a failure would taint a cluster that is finished.
         let listing = Listing::of(&servers.fleet).await?;
         self.lease.read().await?;
+        succession::end(&self.cluster.ids(), &servers.fleet).await?;
         let leftovers = servers.kept();
         if !leftovers.is_empty() {
             let (facts, running) =
                 (Facts { leftovers, ..self.facts() }, self.goal.running_version(&self.inventory.summary));
             let model = ServerModel::new(self.cluster, &facts, run.engine.azure.cloud().await?, self.image);
-            scale_set::write_servers(&self.lease, &model.scale_set(0)?, running, &self.change()).await?;
+            let spec = model.scale_set(0)?.named(&servers.fleet.id, false);
+            scale_set::write_servers(&self.lease, &spec, running, &self.change()).await?;
         }
         let convergence = Convergence::new(digest, self.goal.version, false, left);
         retry(run, ATTEMPTS, || scale_set::mark_converged(run, &servers.fleet.id, &convergence)).await?;

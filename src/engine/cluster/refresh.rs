@@ -29,6 +29,7 @@ pub async fn refresh(run: &Run<'_>, mut cluster: Cluster) -> Result<Option<Clust
         }
         Existence::Finished => {}
     }
+    let listing = listing.complete(azure, &inventory.sets).await?;
 
     let mut drift = Drift::default();
     if let Some(StoredCluster { cluster: stored, facts, user_data, scale_set }) = &inventory.stored {

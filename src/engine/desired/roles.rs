@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use azure::ResourceId;
 
 use crate::infra::{Grant, Grantee, StoreIds, group_of, roles};
-use crate::spec::{Cluster, IdentityId, Machine, Role};
+use crate::spec::{Cluster, IdentityId, Role};
 use crate::stored::{Credentials, Facts, KUBECONFIG_NAME, Principal};
 
 impl Cluster {
@@ -75,8 +75,8 @@ impl Cluster {
     }
 
     /// Whoever writes to a VM, as the cloud controller and the disk driver do, must be able to read its disks' key.
-    pub(in crate::engine) fn key_grant(&self, machine: &Machine, servers: &Grantee) -> Option<Grant> {
-        let key = machine.disk_encryption_set_id.as_ref().filter(|_| self.addons.cloud_controller)?;
+    pub(in crate::engine) fn key_grant(&self, key: Option<&ResourceId>, servers: &Grantee) -> Option<Grant> {
+        let key = key.filter(|_| self.addons.cloud_controller)?;
         Some(servers.gets(roles::READER, key))
     }
 

@@ -11,7 +11,7 @@ use crate::engine::client::{NodeClient, Reply};
 use crate::engine::observe::Agents;
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
-use crate::infra::{ClusterIds, Instance, ScaleSet, all, fan_out, instances};
+use crate::infra::{ClusterIds, Instance, ScaleSets, all, fan_out};
 use crate::node::protocol::{Acknowledged, Blocked, Drained, Request};
 
 /// How long the servers get to answer a pool that is being destroyed.
@@ -59,10 +59,11 @@ pub async fn evacuate<'a>(mut agents: Agents<'a>, names: &[String], seconds: u64
 pub async fn poll_servers(client: &NodeClient<'_>, ids: &ClusterIds) -> Option<Vec<Server>> {
     let (azure, id) = (&client.engine.azure, ids.servers());
     let poll = async {
-        let (scale_set, vms) = futures::try_join!(ScaleSet::read(azure, &id), instances::list(azure, &id))?;
+        let sets = ScaleSets::read(azure, &id).await?;
+        let vms = sets.instances(azure).await?;
         let mut servers = all(Vec::from_iter(vms.iter().map(|vm| poll_server(client, vm)))).await?;
         // A list can lag behind the scale set.
-        servers.resize(servers.len().max(scale_set.as_ref().map_or(0, ScaleSet::capacity)), Server::Unknown);
+        servers.resize(servers.len().max(sets.capacity()), Server::Unknown);
         Ok::<_, Error>(servers)
     };
     timeout(ANSWER_TIME, poll).await.ok()?.ok()

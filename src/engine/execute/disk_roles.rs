@@ -3,10 +3,12 @@
 //! A cluster runs without them, and whoever may apply it need not be allowed to assign them. So a role that cannot be
 //! had is a warning, and never fails an apply.
 
+use azure::{Azure, ResourceId};
+
 use crate::engine::observe::StoredCluster;
 use crate::engine::run::Run;
 use crate::error::Result;
-use crate::infra::{Grant, ScaleSet, roles};
+use crate::infra::{ClusterIds, Grant, ScaleSet, roles};
 use crate::spec::{Cluster, NodePool};
 use crate::stored::{Facts, Principal};
 
@@ -20,7 +22,12 @@ pub async fn grant(run: &Run<'_>, cluster: &Cluster, servers: &Principal, built:
     }
     let (snapshots, _) = futures::try_join!(
         offer(run, cluster, cluster.addons.disk_csi.then_some(snapshots), "VolumeSnapshots fail"),
-        offer(run, cluster, cluster.key_grant(&cluster.control_plane, &servers), NO_WRITES),
+        offer(
+            run,
+            cluster,
+            cluster.key_grant(cluster.control_plane.disk_encryption_set_id.as_deref(), &servers),
+            NO_WRITES
+        ),
     )?;
     Ok(snapshots && are_ours)
 }
@@ -29,17 +36,22 @@ const NO_WRITES: &str = "those nodes get no volumes and join no Service's load b
 
 pub async fn grant_for_pool(run: &Run<'_>, stored: &StoredCluster, pool: &NodePool) -> Result<()> {
     let StoredCluster { cluster, facts, .. } = stored;
-    offer(run, cluster, cluster.key_grant(&pool.machine, &facts.servers.grantee()), NO_WRITES).await.map(drop)
+    offer(
+        run,
+        cluster,
+        cluster.key_grant(pool.machine.disk_encryption_set_id.as_deref(), &facts.servers.grantee()),
+        NO_WRITES,
+    )
+    .await
+    .map(drop)
 }
 
-/// Takes back the role for a pool that is gone, unless another scale set has its key. Nothing else would know of it.
-pub async fn withdraw_for_pool(run: &Run<'_>, pool: &NodePool) -> Result<()> {
-    let (azure, ids) = (&run.engine.azure, pool.cluster_ids());
-    let Some(key) = &pool.machine.disk_encryption_set_id else { return Ok(()) };
-    let (stored, others) = futures::try_join!(StoredCluster::read(azure, &ids), ScaleSet::list(azure, &ids.group))?;
-    let is_used = others.iter().any(|it| it.id != pool.scale_set() && it.disk_encryption_set().as_ref() == Some(key));
+/// Takes back the role on a `key`, unless a scale set has it that is not `going`. Nothing else would know of it.
+pub async fn withdraw(azure: &Azure, ids: &ClusterIds, key: &ResourceId, going: &ResourceId) -> Result<()> {
+    let (stored, others) = futures::try_join!(StoredCluster::read(azure, ids), ScaleSet::list(azure, &ids.group))?;
+    let is_used = others.iter().any(|it| it.id != *going && it.disk_encryption_set().as_ref() == Some(key));
     let stored = stored.filter(|stored| !is_used && stored.cluster.identity.create_role_assignments);
-    match stored.and_then(|it| it.cluster.key_grant(&pool.machine, &it.facts.servers.grantee())) {
+    match stored.and_then(|it| it.cluster.key_grant(Some(key), &it.facts.servers.grantee())) {
         Some(grant) => roles::try_withdraw(azure, &grant).await,
         None => Ok(()),
     }

@@ -12,6 +12,7 @@ pub mod lenders;
 pub mod nodes;
 pub mod scale_set;
 mod servers;
+pub mod succession;
 
 pub use lease::Lease;
 pub use servers::{ServerReply, ServerSteps};

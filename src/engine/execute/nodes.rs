@@ -6,7 +6,7 @@ use lifecycle::Power;
 use crate::engine::observe::{Fleet, Listing};
 use crate::error::{Error, Result};
 use crate::infra::interfaces::{self, Attachments};
-use crate::infra::{Instance, ScaleSet, fan_out, instances, merge_again, suffix_of};
+use crate::infra::{Instance, ScaleSet, all, fan_out, instances, merge_again, suffix_of};
 use crate::node::protocol::{Group, Request};
 
 /// Every command to a VM moves its scale set's ETag, so the write rests on a new reading. That must show the capacity
@@ -18,7 +18,10 @@ pub async fn add(fleet: &Fleet, count: usize) -> Result<()> {
         found.ok_or_else(|| Error::Resized(id.name().to_owned()))?.grow(azure, count).await
     });
     match grow.await {
-        Err(error) if error.is_lasting_failure() && runs(azure, id, running(&fleet.instances) + count).await? => {
+        Err(error)
+            if error.is_lasting_failure()
+                && runs(azure, id, running(fleet.instances.iter().filter(|vm| vm.is_in(id))) + count).await? =>
+        {
             tracing::warn!("{error}")
         }
         grown => grown?,
@@ -28,16 +31,16 @@ pub async fn add(fleet: &Fleet, count: usize) -> Result<()> {
 
 /// Whether so many VMs of the scale set run. They can, though the operation that made them has failed.
 pub async fn runs(azure: &Azure, id: &ResourceId, count: usize) -> Result<bool> {
-    Ok(running(&instances::list(azure, id).await?) >= count)
+    Ok(running(instances::list(azure, id).await?.iter()) >= count)
 }
 
-fn running(vms: &[Instance]) -> usize {
-    vms.iter().filter(|vm| matches!(vm.power, Power::Running | Power::Changing)).count()
+fn running<'a>(vms: impl Iterator<Item = &'a Instance>) -> usize {
+    vms.filter(|vm| matches!(vm.power, Power::Running | Power::Changing)).count()
 }
 
 /// A VM that Azure cannot start is no error: it is observed as failed from then on.
 pub async fn start(fleet: &Fleet, names: &[String]) -> Result<()> {
-    match instances::act(&fleet.azure, &fleet.id, "start", &fleet.named(names)).await {
+    match instances::act(&fleet.azure, "start", &fleet.named(names)).await {
         Err(error) if error.is_lasting_failure() => tracing::warn!("{error}"),
         started => started?,
     }
@@ -46,7 +49,7 @@ pub async fn start(fleet: &Fleet, names: &[String]) -> Result<()> {
 
 /// A VM that does not take the reporter works all the same, and its health stays unknown to a plan.
 pub async fn install_reporter(fleet: &Fleet, names: &[String]) -> Result<()> {
-    match instances::act(&fleet.azure, &fleet.id, "manualupgrade", &fleet.named(names)).await {
+    match instances::act(&fleet.azure, "manualupgrade", &fleet.named(names)).await {
         Err(Error::Azure(error)) if !error.is_transient() => {
             tracing::warn!("no health reporter was installed: {error}")
         }
@@ -57,8 +60,8 @@ pub async fn install_reporter(fleet: &Fleet, names: &[String]) -> Result<()> {
 
 /// Gives each VM back those of the `wanted` attachments that were taken from it.
 pub async fn reconnect(fleet: &Fleet, wanted: &Attachments) -> Result<()> {
-    let listing = Listing::read(&fleet.azure, &fleet.id).await?;
-    let detached = listing.detached(wanted).into_iter().filter(|(vm, _)| !vm.is_hung);
+    let listings = all(Vec::from_iter(fleet.ids().map(|id| Listing::read(&fleet.azure, id)))).await?;
+    let detached = listings.iter().flat_map(|listing| listing.detached(wanted)).filter(|(vm, _)| !vm.is_hung);
     let joins = Vec::from_iter(detached.map(|(vm, interface)| async move {
         match merge_again(|| interfaces::attach(&fleet.azure, &vm.id, interface, wanted)).await {
             // A broken VM fails any write, and must not keep the apply from replacing it.
@@ -71,7 +74,7 @@ pub async fn reconnect(fleet: &Fleet, wanted: &Attachments) -> Result<()> {
 }
 
 pub async fn delete(fleet: &Fleet, names: &[String]) -> Result<()> {
-    instances::act(&fleet.azure, &fleet.id, "delete", &fleet.named(names)).await
+    instances::act(&fleet.azure, "delete", &fleet.named(names)).await
 }
 
 pub fn drain(fleet: &Fleet, names: &[String], timeout: u64, force: bool) -> Request {

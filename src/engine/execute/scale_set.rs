@@ -10,7 +10,7 @@ use super::nodes;
 use crate::engine::observe::Fleet;
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
-use crate::infra::{Edit, Resource, ScaleSet, ScaleSetSpec, Scope, autoscaler, tags};
+use crate::infra::{Edit, Resource, ScaleSet, ScaleSetSpec, ScaleSets, Scope, autoscaler, tags};
 use crate::spec::NodePool;
 use crate::stored::change;
 
@@ -99,7 +99,9 @@ pub async fn renew(run: &Run<'_>, fleet: &Fleet, seconds: u64) {
 
 /// Records that the run has ended before its change has.
 pub async fn abandon(run: &Run<'_>, id: &ResourceId) {
-    edit_change(run, id, |change| change.abandoned()).await;
+    if let Ok(sets) = ScaleSets::read(&run.engine.azure, id).await {
+        edit_change(run, &sets.id, |change| change.abandoned()).await;
+    }
 }
 
 async fn edit_change(run: &Run<'_>, id: &ResourceId, edit: impl FnOnce(OpenChange) -> OpenChange) {
@@ -113,6 +115,6 @@ async fn edit_change(run: &Run<'_>, id: &ResourceId, edit: impl FnOnce(OpenChang
 
 /// Has the next plan show an update of the scale set.
 pub async fn reopen(run: &Run<'_>, id: &ResourceId) -> Result<()> {
-    let Some(found) = ScaleSet::read(&run.engine.azure, id).await? else { return Ok(()) };
+    let Some(found) = ScaleSets::read(&run.engine.azure, id).await?.current else { return Ok(()) };
     found.reopen(&run.engine.azure).await
 }

@@ -1,4 +1,5 @@
-//! The VMs of one scale set: Azure's list, joined with the cluster's Nodes.
+//! The servers, or one pool's agents: Azure's list of the VMs, joined with the cluster's Nodes. While they move, they are
+//! in two scale sets, and all in the one that retires are outdated.
 //!
 //! Azure's lists can lag, and Azure gives a deleted VM's name to a new one. So a list is read until it agrees with the
 //! scale set, and a Node counts as a stray only on a fresh read of its VM.
@@ -10,8 +11,9 @@ use lifecycle::history::History;
 use lifecycle::{Action, Boot, OpenChange, Power, Rke2Version, Vm};
 
 use super::inventory::Origin;
+use super::succession::Move;
 use crate::error::{Error, Result};
-use crate::infra::{Instance, ScaleSet, backoff, fan_out, image, instances, suffix_of};
+use crate::infra::{Instance, ScaleSet, ScaleSets, backoff, fan_out, image, instances, suffix_of};
 use crate::node::protocol::{Blocked, ClusterStatus, Group, Registration};
 use crate::spec::{Cluster, Machine, NodePool, Role, Version};
 
@@ -21,7 +23,11 @@ const RELISTS: u32 = 12;
 #[derive(Clone)]
 pub struct Fleet {
     pub azure: Azure,
+    /// The scale set that new VMs come up in, and the one that the nodes are leaving. Unless an update has chosen them,
+    /// the first list finds out.
     pub id: ResourceId,
+    pub retiring: Option<ResourceId>,
+    is_located: bool,
     /// What its Nodes should look like, with none listed.
     pub wanted: Group,
     pub scale_set: Option<ScaleSet>,
@@ -65,16 +71,50 @@ impl Fleet {
         };
         let (scale_set, instances, vms, strays, blocked, history, revisions, origins) = Default::default();
         let (azure, version) = (azure.clone(), *version);
-        Self { azure, id, wanted, scale_set, instances, vms, strays, blocked, history, revisions, version, origins }
+        Self {
+            azure,
+            id,
+            retiring: None,
+            is_located: false,
+            wanted,
+            scale_set,
+            instances,
+            vms,
+            strays,
+            blocked,
+            history,
+            revisions,
+            version,
+            origins,
+        }
     }
 
-    /// Reads the scale set and its VMs.
+    pub fn moving(self, moves: &Move) -> Self {
+        Self { id: moves.to.clone(), retiring: moves.from.clone(), is_located: true, ..self }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &ResourceId> {
+        self.retiring.iter().chain([&self.id])
+    }
+
+    /// The scale set that the nodes are leaving, once it has no VM.
+    pub fn emptied(&self) -> Option<&ResourceId> {
+        self.retiring.as_ref().filter(|id| !self.instances.iter().any(|vm| vm.is_in(id)))
+    }
+
+    /// Reads the scale sets and their VMs.
     pub async fn list(&mut self) -> Result<()> {
+        if !self.is_located {
+            let Move { to, from, .. } = Move::none(&ScaleSets::read(&self.azure, &self.id).await?);
+            (self.id, self.retiring, self.is_located) = (to, from, true);
+        }
         for round in 0..=RELISTS {
-            (self.scale_set, self.instances) =
-                futures::try_join!(ScaleSet::read(&self.azure, &self.id), instances::list(&self.azure, &self.id))?;
+            let sets = futures::future::try_join_all(self.ids().map(|id| ScaleSet::read(&self.azure, id)));
+            let (mut sets, instances) = futures::try_join!(sets, instances::list_all(&self.azure, self.ids()))?;
+            let capacity: usize = sets.iter().flatten().map(ScaleSet::capacity).sum();
+            (self.scale_set, self.instances) = (sets.pop().flatten(), instances);
             let changing = self.instances.iter().any(|vm| vm.power == Power::Changing);
-            if changing || self.instances.len() == self.scale_set.as_ref().map_or(0, ScaleSet::capacity) {
+            if changing || self.instances.len() == capacity {
                 break;
             }
             tokio::time::sleep(backoff(round)).await;
@@ -124,7 +164,9 @@ impl Fleet {
     async fn read_revisions(&mut self, registrations: &[Registration]) -> Result<()> {
         let (azure, model) = (&self.azure, &self.model_revision()?);
         let unknown = self.instances.iter().zip(registrations).filter(|(vm, found)| {
-            !matches!(found, Registration::Present { .. }) && !self.revisions.contains_key(&vm.vm_id)
+            !matches!(found, Registration::Present { .. })
+                && vm.is_in(&self.id)
+                && !self.revisions.contains_key(&vm.vm_id)
         });
         let reads = Vec::from_iter(unknown.map(|(vm, _)| async move {
             let revision = match vm.latest_model {
@@ -145,7 +187,7 @@ impl Fleet {
         };
         Vm {
             power: self.history.power(&vm.vm_id, vm.power),
-            current,
+            current: current && vm.is_in(&self.id),
             fresh: self.history.is_fresh(&vm.vm_id),
             boot: if node.is_some_and(|node| node.ready) { Boot::Done } else { Boot::Unknown },
             node,

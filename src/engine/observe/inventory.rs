@@ -7,8 +7,8 @@ use lifecycle::record::Record;
 use lifecycle::{Presence, Refusal, Rke2Version};
 
 use crate::error::{Error, Result};
-use crate::infra::{ApiBalancer, ClusterIds, Resource, ScaleSet, Tags, lenders, tags};
-use crate::spec::{Cluster, ClusterConfig, NodePool, NodePoolConfig, State};
+use crate::infra::{ApiBalancer, ClusterIds, Resource, ScaleSet, Tags, lenders, tags, ScaleSets};
+use crate::spec::{Cluster, ClusterConfig, NodePool, NodePoolConfig, State, Config};
 use crate::stored::{Facts, UserData};
 
 pub struct Inventory {
@@ -17,6 +17,8 @@ pub struct Inventory {
     /// These two are `None` unless they are ours.
     pub balancer: Option<Resource>,
     pub stored: Option<StoredCluster>,
+    /// The servers' scale sets, whoever owns them.
+    pub sets: ScaleSets,
 }
 
 /// A cluster as its servers' scale set describes it. That is what the last apply aimed for, and may not have reached.
@@ -39,9 +41,8 @@ impl Inventory {
     /// `tags` say what is ours.
     pub async fn read(azure: &Azure, ids: &ClusterIds, tags: &Tags) -> Result<Self> {
         let (balancer, servers) = (ids.api_balancer(), ids.servers());
-        let (balancer, servers) =
-            futures::try_join!(Resource::read(azure, &balancer), ScaleSet::read(azure, &servers))?;
-        let (balancer, servers) = (ApiBalancer::judge(balancer, tags)?, ScaleSet::judge(servers.as_ref(), tags)?);
+        let (balancer, sets) = futures::try_join!(Resource::read(azure, &balancer), ScaleSets::read(azure, &servers))?;
+        let (balancer, servers) = (ApiBalancer::judge(balancer, tags)?, ScaleSet::judge(sets.current.as_ref(), tags)?);
         let record = balancer.ours().map(ApiBalancer::record).transpose()?.unwrap_or_default();
         let stored = servers.ours().map(|servers| StoredCluster::of(servers)).transpose()?.flatten();
         let summary = cluster::Inventory {
@@ -52,7 +53,7 @@ impl Inventory {
                 protected: balancer.tag(tags::PROTECTED).and_then(|value| value.parse().ok()),
                 lenders: lenders::list(balancer),
             }),
-            servers: servers.map(|servers| servers.summary()),
+            servers: servers.map(|servers| sets.summary(servers)),
             facts: stored.as_ref().map(|StoredCluster { cluster, facts, .. }| cluster::Facts {
                 incarnation: facts.keys.incarnation.clone(),
                 address: facts.private_address.clone(),
@@ -60,7 +61,7 @@ impl Inventory {
                 leftovers: facts.leftovers.clone(),
             }),
         };
-        Ok(Self { summary, balancer: balancer.into_ours(), stored })
+        Ok(Self { summary, balancer: balancer.into_ours(), stored, sets })
     }
 
     /// For those who have only the cluster's id. With no state to go by, whatever looks like ours is taken to be.
@@ -106,7 +107,7 @@ impl Inventory {
 impl StoredCluster {
     /// Saves those who need no record its request.
     pub async fn read(azure: &Azure, ids: &ClusterIds) -> Result<Option<Self>> {
-        ScaleSet::read(azure, &ids.servers()).await?.as_ref().map_or(Ok(None), Self::of)
+        ScaleSets::read(azure, &ids.servers()).await?.current.as_ref().map_or(Ok(None), Self::of)
     }
 
     /// The same, for a cluster that must exist.
@@ -117,9 +118,10 @@ impl StoredCluster {
         }
     }
 
-    /// Whether an update can turn it into `wanted`.
+    /// Whether an update can turn it into `wanted` within one scale set.
     pub fn can_become(&self, wanted: &Cluster) -> bool {
         (&self.cluster.subnet_id, &self.cluster.statestore_id) == (&wanted.subnet_id, &wanted.statestore_id)
+            && !self.cluster.is_moved_by(wanted)
             && self.cluster.refusals(&self.facts.must_match, wanted).is_empty()
     }
 
@@ -132,7 +134,7 @@ impl StoredCluster {
 
 impl StoredPool {
     pub async fn read(azure: &Azure, id: &ResourceId) -> Result<Option<Self>> {
-        ScaleSet::read(azure, id).await?.as_ref().map_or(Ok(None), Self::of)
+        ScaleSets::read(azure, id).await?.current.as_ref().map_or(Ok(None), Self::of)
     }
 
     pub fn of(scale_set: &ScaleSet) -> Result<Option<Self>> {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use azure::{Azure, ResourceId};
+use lifecycle::succession::Slot;
 use lifecycle::{Power, Vm};
 use time::format_description::well_known::Rfc3339;
 
 use super::fleet::Fleet;
 use crate::error::Result;
 use crate::infra::interfaces::{self, Attachments, Interface};
-use crate::infra::{Instance, instances};
+use crate::infra::{Instance, ScaleSets, instances, scale_set_in};
 use crate::spec::Node;
 
 /// For how long RKE2 issues a node's certificates.
@@ -27,9 +28,26 @@ impl Listing {
         Ok(Self { instances, interfaces })
     }
 
+    /// Turns that of the first of these `sets`, which a refresh reads beside them, into that of both.
+    pub async fn complete(self, azure: &Azure, sets: &ScaleSets) -> Result<Self> {
+        let (first, mut both) = (scale_set_in(&sets.id, Slot::First), Self::default());
+        if sets.existing().any(|found| found.id == first) {
+            both = self;
+        }
+        if let Some(second) = sets.existing().find(|found| found.id != first) {
+            let Self { instances, interfaces } = Self::read(azure, &second.id).await?;
+            both.instances.extend(instances);
+            both.interfaces.extend(interfaces);
+        }
+        both.instances.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(both)
+    }
+
     /// Of the VMs that were just listed.
     pub async fn of(fleet: &Fleet) -> Result<Self> {
-        Ok(Self { instances: fleet.instances.clone(), interfaces: interfaces::list(&fleet.azure, &fleet.id).await? })
+        let mut instances = fleet.instances.clone();
+        instances.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { instances, interfaces: interfaces::list_all(&fleet.azure, fleet.ids()).await? })
     }
 
     pub fn nodes(&self) -> Vec<Node> {

@@ -12,6 +12,7 @@ mod listing;
 mod prerequisites;
 pub mod recovery;
 mod servers;
+mod succession;
 
 pub use agents::Agents;
 pub use drift::{infrastructure_drift, principal};
@@ -20,3 +21,4 @@ pub use inventory::{Inventory, Origin, StoredCluster, StoredPool, servers_gone};
 pub use listing::Listing;
 pub use prerequisites::Prerequisites;
 pub use servers::Servers;
+pub use succession::Move;

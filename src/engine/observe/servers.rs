@@ -231,7 +231,7 @@ async fn members(fleet: &Fleet, cluster: Option<&ClusterStatus>) -> Result<Vec<M
     let members = cluster.map_or(&[][..], |cluster| &cluster.members);
     let mut found = BTreeMap::new();
     if members.iter().any(|member| member.node.is_empty()) {
-        found = interfaces::list(&fleet.azure, &fleet.id).await?;
+        found = interfaces::list_all(&fleet.azure, fleet.ids()).await?;
     }
     let name_at = |address: Option<&String>| {
         let vm =

@@ -1,27 +1,36 @@
 //! Destroys a pool. Its cluster may be dead or gone, which is a warning, or out of reach, which is an error.
 
+use std::collections::BTreeSet;
+
 use lifecycle::Decision;
 use lifecycle::pool::destroy::{self, Observed, Step, Waiver};
 
 use crate::engine::client::NodeClient;
 use crate::engine::execute::{agents, disk_roles};
 use crate::engine::explain;
-use crate::engine::observe::{Agents, Fleet};
+use crate::engine::observe::{Agents, Fleet, Move};
 use crate::engine::reconcile::{ATTEMPTS, Reconciler, reconcile, retry};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
-use crate::infra::{ScaleSet, resource};
+use crate::infra::{ScaleSet, ScaleSets, resource};
 use crate::spec::{NodePool, UndrainableNodeBehavior};
 
 const DRAIN_ATTEMPTS: u32 = 3;
 
 pub async fn destroy(run: &Run<'_>, pool: &NodePool) -> Result<()> {
-    let mut fleet = Fleet::of_agents(&run.engine.azure, pool, "");
+    let sets = ScaleSets::read(&run.engine.azure, &pool.scale_set()).await?;
+    let mut fleet = Fleet::of_agents(&run.engine.azure, pool, "").moving(&Move::none(&sets));
     fleet.list().await?;
     let scale_set = ScaleSet::judge(fleet.scale_set.as_ref(), &pool.azure_tags(Some(pool)))?.map(|it| it.summary());
     let seen = Observed { scale_set, vms: fleet.instances.iter().map(|vm| vm.name.clone()).collect(), strays: None };
+    // A move that was cut off has left a key that the state does not know.
+    let mut keys = BTreeSet::from_iter(sets.existing().filter_map(ScaleSet::disk_encryption_set));
+    keys.extend(pool.machine.disk_encryption_set_id.as_deref().cloned());
     reconcile(run, &mut Destroy { run, pool, fleet, seen, drained: None, done: Vec::new() }).await?;
-    disk_roles::withdraw_for_pool(run, pool).await
+    for key in keys {
+        disk_roles::withdraw(&run.engine.azure, &pool.cluster_ids(), &key, &sets.id).await?;
+    }
+    Ok(())
 }
 
 struct Destroy<'a> {
@@ -63,7 +72,11 @@ impl<'a> Reconciler for Destroy<'a> {
                     Err(error) => skip_drain(run, pool, error).await?,
                 }
             }
-            Step::DeleteScaleSet => resource::delete(&run.engine.azure, &self.fleet.id).await?,
+            Step::DeleteScaleSet => {
+                for id in self.fleet.ids() {
+                    resource::delete(&run.engine.azure, id).await?;
+                }
+            }
             Step::DeleteNodes(names) => {
                 let drained = self.drained.as_ref().expect("the planner saw the drain reach the cluster");
                 if let Err(error) = retry(run, ATTEMPTS, || agents::delete_nodes(drained, names)).await {

@@ -1,24 +1,26 @@
 //! Reads a pool back for a refresh, a plan or an import, from Azure's management API alone.
 
 use lifecycle::pool::preview;
+use lifecycle::succession::Slot;
 use lifecycle::{Comparison, forecast};
 
 use crate::engine::context::Engine;
-use crate::engine::desired::AgentModel;
+use crate::engine::desired::{AgentModel, parsed};
 use crate::engine::explain;
-use crate::engine::observe::{Fleet, Listing, StoredPool};
+use crate::engine::observe::{Fleet, Listing, Move, StoredPool};
 use crate::engine::preview::NodePreview;
 use crate::error::{Error, Result};
-use crate::infra::{Expected, ScaleSet, autoscaler, image};
+use crate::infra::{Expected, ScaleSet, ScaleSets, autoscaler, image, scale_set_in};
 use crate::spec::{Config, NodePool, NodePoolConfig, ScaleSetId};
 
 pub async fn refresh(engine: &Engine, mut pool: NodePool) -> Result<Option<NodePool>> {
     let (azure, id, tags) = (&engine.azure, pool.scale_set(), pool.azure_tags(Some(&pool)));
-    let (found, listing) = futures::try_join!(ScaleSet::read(azure, &id), Listing::read(azure, &id))?;
-    let found = ScaleSet::judge(found.as_ref(), &tags)?.into_ours();
+    let (sets, listing) = futures::try_join!(ScaleSets::read(azure, &id), Listing::read(azure, &id))?;
+    let found = ScaleSet::judge(sets.current.as_ref(), &tags)?.into_ours();
     let Some(found) = found.filter(|found| preview::exists(&pool.as_prior(), &found.summary())) else {
         return Ok(None);
     };
+    let listing = listing.complete(azure, &sets).await?;
 
     let (attachments, auto_repair) = (&pool.attachments(), pool.auto_repair_enabled);
     let disconnected = listing.detached(attachments).into_iter().map(|(vm, _)| vm.name.clone());
@@ -38,6 +40,9 @@ pub async fn refresh(engine: &Engine, mut pool: NodePool) -> Result<Option<NodeP
     if !pool.auto_scaling_enabled {
         pool.config.machine.node_count = listing.count();
     }
+    if pool.is_finished() {
+        pool.outputs.scale_set_id = parsed::<ScaleSetId>(&sets.id)?.into();
+    }
     pool.outputs.nodes = listing.nodes().into();
     pool.outputs.certificates_expire_at = listing.certificate_expiry().into();
     pool.pending_changes = Vec::from_iter(pending.iter().map(ToString::to_string)).into();
@@ -47,22 +52,24 @@ pub async fn refresh(engine: &Engine, mut pool: NodePool) -> Result<Option<NodeP
 /// What an update from `prior` to `planned` would do. Fails if it must be refused.
 pub async fn preview(engine: &Engine, prior: &NodePool, planned: &NodePool) -> Result<NodePreview> {
     let (azure, goal, data) = (&engine.azure, planned.goal(Some(prior)), &planned.cluster_data);
-    let found = ScaleSet::read(azure, &planned.scale_set()).await?;
-    preview::check_version(&goal, found.as_ref().and_then(|found| found.summary().version), goal.servers_version)
+    let sets = ScaleSets::read(azure, &planned.scale_set()).await?;
+    let (found, moves) = (sets.current.as_ref(), Move::choose(azure, &sets, &planned.config, &planned.machine).await?);
+    preview::check_version(&goal, found.and_then(|found| found.summary().version), goal.servers_version)
         .map_err(|skew| Error::attribute("rke2_version", "The agents cannot move to this version", skew))?;
-    let user_data = found.as_ref().map_or(Ok(None), ScaleSet::user_data)?;
+    let user_data = found.map_or(Ok(None), ScaleSet::user_data)?;
     let image_version =
         image::resolve(azure, data.id.subscription(), &data.location, &planned.machine, user_data).await?;
-    let mut fleet = Fleet::of_agents(azure, planned, &revision(engine, planned, &image_version).await?);
+    let mut fleet = Fleet::of_agents(azure, planned, &revision(engine, planned, &image_version).await?).moving(&moves);
     fleet.list_without_cluster().await?;
-    let forecast = forecast::agents(&goal.agents, &fleet.vms, goal.size(fleet.change().as_ref(), fleet.vms.len()));
+    let change = found.and_then(|found| found.summary().change);
+    let forecast = forecast::agents(&goal.agents, &fleet.vms, goal.size(change.as_ref(), fleet.vms.len()));
     let known = NodePreview::new(&prior.config, &planned.config, user_data, &fleet, planned.auto_repair_enabled);
-    Ok(NodePreview { forecast, image_version, ..known })
+    Ok(NodePreview { forecast, image_version, moves: Some(moves), ..known })
 }
 
 /// Whether an earlier create of `pool` was cut off, and has left VMs.
 pub async fn has_remains(engine: &Engine, pool: &NodePool) -> Result<bool> {
-    let found = ScaleSet::read(&engine.azure, &pool.scale_set()).await?.map(|found| found.summary());
+    let found = ScaleSets::read(&engine.azure, &pool.scale_set()).await?.current.map(|found| found.summary());
     Ok(found.is_some_and(|found| !found.may_be_finished()))
 }
 
@@ -74,7 +81,8 @@ pub async fn find(engine: &Engine, id: &ScaleSetId) -> Result<NodePool> {
         stored.ok_or_else(|| explain::not_importable(NodePoolConfig::NAME, id))?;
     pool.config.machine.image_version = user_data.image_version.into();
     pool.owner_id = scale_set.summary().owner.into();
-    (pool.outputs.id, pool.outputs.scale_set_id) = (id.clone().into(), id.clone().into());
+    (pool.outputs.id, pool.outputs.scale_set_id) =
+        (parsed::<ScaleSetId>(scale_set_in(id, Slot::First))?.into(), parsed::<ScaleSetId>(&scale_set.id)?.into());
     Ok(pool)
 }
 

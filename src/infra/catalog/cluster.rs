@@ -1,14 +1,13 @@
-//! A cluster's scale sets as they are, for the checks that sum over them or that concern what Azure has fixed.
+//! A cluster's scale sets as they are, for the checks that sum over them.
 
 use azure::{Azure, ResourceId};
 use futures::future::try_join_all;
-use lifecycle::fit::Name;
 use lifecycle::fit::sharing::Member;
-use lifecycle::fit::size::Built;
+use lifecycle::succession::Slot;
 use serde_json::Value;
 
 use crate::infra::json::{self, text};
-use crate::infra::names::{ClusterIds, SCALE_SETS};
+use crate::infra::names::{ClusterIds, SCALE_SETS, scale_set_in};
 use crate::infra::tags;
 use crate::spec::{ClusterConfig, NodePoolConfig};
 use crate::stored::UserData;
@@ -25,8 +24,23 @@ pub(super) async fn members(
     let listed: Vec<Value> = azure.at(format!("{}/providers/{SCALE_SETS}", ids.group)).list_or_empty().await?;
     let is_pool = |it: &Value| tags::get(it, tags::PART_OF).is_some_and(|tag| tag.starts_with(&ids.pool_part_of("")));
     let ours =
-        listed.iter().filter_map(|it| Some((json::id(it).filter(|id| *id == ids.servers() || is_pool(it))?, it)));
-    try_join_all(Vec::from_iter(ours.map(|(id, found)| member(azure, id, found, ids, with_surges)))).await
+        listed.iter().filter_map(|it| Some((json::id(it).filter(|id| first(id) == ids.servers() || is_pool(it))?, it)));
+    let mut all =
+        try_join_all(Vec::from_iter(ours.map(|(id, found)| member(azure, id, found, ids, with_surges)))).await?;
+    // Nodes that are moving have two scale sets.
+    all.sort_by(|a, b| a.0.cmp(&b.0));
+    all.dedup_by(|(name, second), (kept, both)| {
+        if name == kept {
+            both.nodes += second.nodes;
+            both.max = both.max.max(second.max).max(both.nodes);
+        }
+        name == kept
+    });
+    Ok(all)
+}
+
+fn first(id: &ResourceId) -> ResourceId {
+    scale_set_in(id, Slot::First)
 }
 
 async fn member(
@@ -36,18 +50,23 @@ async fn member(
     ids: &ClusterIds,
     with_surge: bool,
 ) -> azure::Result<(String, Member)> {
-    let (nodes, is_servers) = (found["sku"]["capacity"].as_u64().unwrap_or_default() as usize, id == ids.servers());
+    let (nodes, is_servers) =
+        (found["sku"]["capacity"].as_u64().unwrap_or_default() as usize, first(&id) == ids.servers());
     let max = crate::infra::autoscaler::max_count(found).unwrap_or(nodes);
     let stored = if with_surge && !is_servers { user_data(azure, &id).await? } else { None };
     let pool = stored.and_then(|stored| stored.config::<NodePoolConfig>().ok());
     let surge = pool.map_or(is_servers.into(), |pool| pool.upgrade_settings.max_surge.of(max).min(max));
     let shares_egress = found.pointer(ADDRESS).is_none_or(Value::is_null);
-    Ok((id.name().to_lowercase(), Member { nodes, max, surge, is_servers, shares_egress }))
+    Ok((first(&id).name().to_lowercase(), Member { nodes, max, surge, is_servers, shares_egress }))
 }
 
 /// The settings that a cluster was last applied with, and whether its servers certainly have no `rke2_config`.
 pub(super) async fn settings(azure: &Azure, ids: &ClusterIds) -> azure::Result<Option<(ClusterConfig, bool)>> {
-    let Some(stored) = user_data(azure, &ids.servers()).await? else { return Ok(None) };
+    let stored = match user_data(azure, &ids.servers()).await? {
+        None => user_data(azure, &scale_set_in(&ids.servers(), Slot::Second)).await?,
+        stored => stored,
+    };
+    let Some(stored) = stored else { return Ok(None) };
     let is_whole = stored.withheld.as_ref().is_some_and(|names| !names.iter().any(|it| it.ends_with("rke2_config")));
     Ok(stored.config().ok().map(|config| (config, is_whole)))
 }
@@ -55,15 +74,4 @@ pub(super) async fn settings(azure: &Azure, ids: &ClusterIds) -> azure::Result<O
 async fn user_data(azure: &Azure, id: &ResourceId) -> azure::Result<Option<UserData>> {
     let found = azure.at(id).query("$expand", "userData").get().await?.unwrap_or_default();
     Ok(UserData::decode(text(&found, "properties/virtualMachineProfile/userData"), id.as_str()).unwrap_or_default())
-}
-
-/// `None` if there is no such scale set.
-pub async fn built(azure: &Azure, id: &ResourceId) -> azure::Result<Option<Built>> {
-    Ok(azure.at(id).get().await?.map(|found| {
-        let controller = text(&found, "properties/virtualMachineProfile/storageProfile/diskControllerType");
-        Built {
-            size: Name::of(text(&found, "sku/name")),
-            controller: (!controller.is_empty()).then(|| controller.into()),
-        }
-    }))
 }

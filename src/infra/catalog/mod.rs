@@ -15,16 +15,17 @@ use lifecycle::fit::image::{Plan, Traits};
 use lifecycle::fit::network::Subnet;
 use lifecycle::fit::sharing::Member;
 use lifecycle::fit::size::Size;
+use lifecycle::succession::Slot;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-pub use self::cluster::built;
 pub use self::image::describe;
 pub use self::size::Region;
 use self::size::{Offer, Quota};
 use super::concurrency::lock;
 use super::json::text;
 use super::{ClusterIds, network};
+use crate::infra::scale_set_in;
 use crate::spec::{ClusterConfig, Image, SubnetId};
 
 const FEATURES_API: &str = "2021-07-01";
@@ -99,7 +100,7 @@ impl Catalog {
     }
 }
 
-/// The size of each VM that a scale set has now. After a roll that was cut off, they differ.
+/// The size of each VM that a scale set and its second have now. After a roll that was cut off, they differ.
 pub async fn running_sizes(azure: &Azure, scale_set: &ResourceId) -> azure::Result<Vec<Name>> {
     #[derive(Deserialize)]
     struct Vm {
@@ -109,8 +110,9 @@ pub async fn running_sizes(azure: &Azure, scale_set: &ResourceId) -> azure::Resu
     struct Sku {
         name: String,
     }
-    let vms = azure.at(format!("{scale_set}/virtualMachines")).list_or_empty::<Vm>().await?;
-    Ok(vms.into_iter().map(|vm| Name(vm.sku.name)).collect())
+    let list = |slot| azure.at(format!("{}/virtualMachines", scale_set_in(scale_set, slot))).list_or_empty::<Vm>();
+    let (first, second) = futures::try_join!(list(Slot::First), list(Slot::Second))?;
+    Ok(first.into_iter().chain(second).map(|vm| Name(vm.sku.name)).collect())
 }
 
 /// Answers by a key that is read in any letter case. Those who ask at the same time share one request.

@@ -12,7 +12,10 @@ const TEMPLATE: &str = "k8s.io_cluster-autoscaler_node-template_";
 
 /// Writes the pool's tags, and removes those that it no longer has.
 pub fn write(pool: &NodePool, Resource(scale_set): &mut Resource) {
-    let wanted = wanted(pool);
+    replace(scale_set, &wanted(pool));
+}
+
+pub(super) fn replace(scale_set: &mut Value, wanted: &[(String, String)]) {
     if tags::get(scale_set, ENABLED).is_some()
         && let Some(present) = scale_set["tags"].as_object_mut()
     {

@@ -2,20 +2,25 @@
 //! if nobody has changed the scale set since it was read.
 
 use azure::{Azure, ResourceId};
-use lifecycle::{Convergence, OpenChange, Presence};
+use lifecycle::fit::Name;
+use lifecycle::fit::size::Built;
+use lifecycle::succession::Slot;
+use lifecycle::{Convergence, OpenChange, Power, Presence};
 use serde_json::{Value, json};
 
+use super::autoscaler;
 use super::extensions::{self, REPORTER};
 use super::spec::user_data;
 use crate::error::{Error, Result};
-use crate::infra::json::{self, named};
-use crate::infra::names::{ClusterIds, SCALE_SETS};
+use crate::infra::instances;
+use crate::infra::json::{self, named, text};
+use crate::infra::names::{ClusterIds, SCALE_SETS, scale_set_in};
 use crate::infra::resource::{self, Resource};
 use crate::infra::tags::{self, Tags};
 use crate::spec::NodePoolConfig;
 use crate::stored::{UserData, change};
 
-const MARKS: [&str; 3] = [tags::CHANGE, tags::CONVERGED, tags::FINISHED];
+const MARKS: [&str; 4] = [tags::CHANGE, tags::CONVERGED, tags::FINISHED, tags::RETIRING];
 
 #[derive(Clone, Debug)]
 pub struct ScaleSet {
@@ -31,7 +36,7 @@ impl ScaleSet {
         Ok(Resource::read(azure, id).await?.map(|resource| Self::new(id.clone(), resource)))
     }
 
-    /// The scale sets of the cluster's pools, by name. A list leaves out their user data, so that is read only where the
+    /// One scale set of each of the cluster's pools, by name. A list leaves out their user data, so that is read only where the
     /// tags are wiped.
     pub async fn list_pools(azure: &Azure, ids: &ClusterIds) -> Result<Vec<Self>> {
         let (mut pools, mark, name) = (Vec::new(), ids.pool_part_of(""), format!("{}-", ids.name));
@@ -44,6 +49,9 @@ impl ScaleSet {
                 _ => {}
             }
         }
+        let key = |found: &Self| scale_set_in(&found.id, Slot::First);
+        pools.sort_by_key(|found| (key(found), found.is_retiring()));
+        pools.dedup_by_key(|found| key(found));
         Ok(pools)
     }
 
@@ -69,6 +77,26 @@ impl ScaleSet {
         let Some(found) = found else { return Ok(Presence::Absent) };
         let is_ours = tags.own(&found.resource.0, !matches!(found.user_data, Ok(None)))?;
         Ok(if is_ours { Presence::Ours(found) } else { Presence::Foreign })
+    }
+
+    /// For whichever resource.
+    pub(super) fn is_built_by_us(&self) -> bool {
+        self.resource.tag(tags::PART_OF).is_some() || !matches!(self.user_data, Ok(None))
+    }
+
+    pub(super) fn is_retiring(&self) -> bool {
+        self.resource.tag(tags::RETIRING).is_some()
+    }
+
+    /// Whether it has no VM but those that Azure could not make or start.
+    pub async fn is_spent(&self, azure: &Azure) -> Result<bool> {
+        let vms = if self.capacity() > 0 { instances::list(azure, &self.id).await? } else { Vec::new() };
+        Ok(vms.len() == self.capacity() && vms.iter().all(|vm| vm.power == Power::Failed))
+    }
+
+    pub fn hardware(&self) -> Built {
+        let controller = Some(text(self.storage(), "diskControllerType")).filter(|it| !it.is_empty());
+        Built { size: Name::of(text(&self.resource.0, "sku/name")), controller: controller.map(str::to_owned) }
     }
 
     /// Its tags, for the planners.
@@ -140,6 +168,19 @@ impl ScaleSet {
         let mut body = json!({ "tags": self.resource.0["tags"] });
         tags::set(&mut body, tags::CHANGE, Some(&change::encode(change)));
         Ok(self.call(azure).start_patch(&body).await.map(drop)?)
+    }
+
+    /// Records that this `run` moves the nodes out of it, and has neither the autoscaler nor Azure's repairs add any.
+    pub async fn retire(&self, azure: &Azure, run: &str) -> Result<()> {
+        let mut body = json!({ "tags": self.resource.0["tags"] });
+        autoscaler::replace(&mut body, &[]);
+        for (key, value) in [(tags::RETIRING, Some("true")), (tags::RUN, Some(run)), (tags::CONVERGED, None)] {
+            tags::set(&mut body, key, value);
+        }
+        if self.resource.0["properties"]["automaticRepairsPolicy"]["enabled"] == true {
+            body["properties"] = json!({ "automaticRepairsPolicy": { "enabled": false } });
+        }
+        self.write_marks(azure, &body).await
     }
 
     /// Records that it needs another apply.

@@ -6,9 +6,11 @@ mod edits;
 mod existing;
 mod extensions;
 mod model;
+mod pair;
 mod spec;
 
 pub use edits::Expected;
 pub use existing::ScaleSet;
 pub(super) use extensions::REPORTER;
+pub use pair::ScaleSets;
 pub use spec::ScaleSetSpec;

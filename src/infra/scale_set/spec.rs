@@ -31,6 +31,13 @@ pub struct ScaleSetSpec<'a> {
     pub auto_repair: bool,
 }
 
+impl ScaleSetSpec<'_> {
+    /// Under the name `id`. One that `succeeds` another starts empty, and is filled by the rolling update.
+    pub fn named(self, id: &ResourceId, succeeds: bool) -> Self {
+        Self { id: id.clone(), first_size: if succeeds { 0 } else { self.first_size }, ..self }
+    }
+}
+
 impl ResourceSpec for ScaleSetSpec<'_> {
     fn id(&self) -> &ResourceId {
         &self.id
@@ -59,6 +66,7 @@ impl ResourceSpec for ScaleSetSpec<'_> {
             resource["properties"]["automaticRepairsPolicy"]["enabled"] = false.into();
         }
         tags::set(resource, tags::CONVERGED, None);
+        tags::set(resource, tags::RETIRING, None);
 
         if let Some(address) = resource.pointer_mut(&format!("{PROFILE}{INTERFACE}/ipConfigurations/0/properties")) {
             let is_ours = |id: &str| self.pools.iter().any(|(pool, _)| pool.as_str().eq_ignore_ascii_case(id));

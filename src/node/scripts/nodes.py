@@ -33,13 +33,18 @@ def list_all(api: Api) -> List[Json]:
     return list(api.get(kube.NODES)["items"])
 
 
+def suffix(node: str) -> str:
+    """With the mark of a group's second scale set."""
+    return node[-9:] if node[:-6].endswith("--b") else node[-6:]
+
+
 def in_group(node: str, prefix: str) -> bool:
-    return node[:-6] == prefix.lower() and len(node) > 6
+    return len(node) > 6 and prefix.lower() in (node[:-6], node[: -len(suffix(node))])
 
 
 def group(nodes: List[Json], prefix: str) -> Dict[str, Json]:
     """By suffix."""
-    return {name(node)[-6:]: node for node in nodes if in_group(name(node), prefix)}
+    return {suffix(name(node)): node for node in nodes if in_group(name(node), prefix)}
 
 
 def is_ready(node: Json) -> bool:
@@ -114,7 +119,7 @@ def mark(api: Api, request: Json) -> Json:
             notes = dict(shield_changes(node, bool(request.get("shield"))), **{kube.OWNED: ownership})
             taints = changed_taints(node, wanted_taints)
             spec = {} if taints is None else {"taints": taints}
-        if name(node)[-6:] in release:
+        if suffix(name(node)) in release:
             notes.update({DRAINING: None, CORDONED: None})
             spec.update({"unschedulable": None} if CORDONED in annotations(node) else {})
         notes = {key: value for key, value in notes.items() if annotations(node).get(key) != value}

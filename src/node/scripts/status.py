@@ -115,7 +115,7 @@ def is_ready(answer: Json, group: Json) -> bool:
     if not (group and nodes.in_group(host.node_name(), group["prefix"])):
         return True
     voters = {member["node"] for member in cluster["members"] if member["healthy"] and not member["learner"]}
-    return all(group["prefix"].lower() + entry[:6] in voters for entry in group["nodes"])
+    return all(group["prefix"].lower() + entry.partition(":")[0] in voters for entry in group["nodes"])
 
 
 def holds_here(until: str) -> bool:

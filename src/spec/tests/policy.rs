@@ -73,11 +73,10 @@ fn what_needs_a_new_scale_set_replaces_a_pool_and_is_refused_for_servers() {
         (disk(0, "Standard_LRS"), disk(0, "Premium_LRS"), "data_disks", NewScaleSet),
         (disk(0, "Standard_LRS"), disk(1, "Premium_LRS"), "data_disks", Rollout),
     ] {
-        let or = |effect| if change == NewScaleSet { effect } else { change };
         let [old, new] = [&before, &after].map(|machine| cluster(json!({ "control_plane": machine })).config);
-        assert_eq!(edits(&old, &new), [(format!("control_plane.{name}"), or(Refuse))]);
+        assert_eq!(edits(&old, &new), [(format!("control_plane.{name}"), change)]);
         let [old, new] = [before, after].map(|machine| pool(machine).config);
-        assert_eq!(edits(&old, &new), [(name.to_owned(), or(Replace))]);
+        assert_eq!(edits(&old, &new), [(name.to_owned(), change)]);
         assert_eq!(old.can_become(&new), change != NewScaleSet);
     }
 }

@@ -152,13 +152,17 @@ fn any_value_may_be_unknown_under_opentofu() {
 #[test]
 fn a_late_value_is_checked_before_any_write_and_replaces_only_in_the_next_plan() {
     Scenario::new().run(|tf| {
-        let (feeder, stack) = (Feeder::new(tf), Stack::new(1, 1));
+        let (feeder, mut stack) = (Feeder::new(tf), Stack::new(1, 1));
         feeder.apply(&stack, &|_, _| false);
+        // An update takes this one, so the first plan must leave scale_set_id open.
+        stack.pool()["zones"] = json!(["1"]);
+        feeder.configure(&stack, &|path, _| path == [POOL, "zones"]);
+        tf.apply_command().run().success();
         let built = tf.report();
+        built.resource("virtualMachineScaleSets", "demo-general--b");
         for (address, name, value, refusal) in [
             (POOL, "node_taints", json!(["gpu=true"]), "is not a taint"),
             (POOL, "vm_size", json!("Standard_D3000s_v5"), "is not offered"),
-            (POOL, "zones", json!(["1"]), "zones cannot change in place"),
             (CLUSTER, "name", json!("other"), "name cannot change in place"),
         ] {
             let mut edited = stack.clone();

@@ -69,6 +69,7 @@ pub enum Step {
     Prune,
     /// After a restore: delete the Nodes of scale sets that do not exist, and bring the agents of the others back.
     RejoinPools,
+    /// These two first delete the scale set that the servers have moved from, if it is empty.
     MarkConverged,
     /// End without that mark, so that the next plan announces what is left.
     Leave(Vec<Remainder>),

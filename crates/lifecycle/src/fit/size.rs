@@ -83,24 +83,12 @@ pub fn check(needs: &Request, location: &str, sizes: &[Size], distance: fn(&str,
     }
 }
 
-/// Why the size needs another scale set than the one that was `built`: Azure fixes the disk controller for its life.
-pub fn check_controller(needs: &Request, built: &Built, sizes: &[Size]) -> Option<Misfit> {
-    let size = find(sizes, needs.hardware.size.as_ref()?)?;
+/// Whether the size `name` needs another scale set than the one that was `built`: Azure fixes the disk controller for
+/// its life. What the `sizes` do not tell counts as no.
+pub fn has_other_controller(name: &Name, built: &Built, sizes: &[Size]) -> bool {
     let chosen = || find(sizes, &built.size).map(|old| if old.takes("SCSI") { "SCSI" } else { "NVMe" });
-    let controller = built.controller.as_deref().or_else(chosen)?;
-    let remedy = match needs.is_cluster {
-        true => {
-            "To move the servers all the same, take a snapshot, set etcd_snapshot_restore, and apply with -replace for \
-             the cluster."
-        }
-        false => "To keep capacity meanwhile, add a second pool first.",
-    };
-    let detail = format!(
-        "The scale set attaches its disks by {controller}, which Azure fixes when it makes one. Only a size that has \
-         {controller} can take its place in a roll. {remedy}"
-    );
-    let summary = format!("{} has another disk controller", size.name);
-    (!size.takes(controller)).then(|| Misfit::new(needs.at("vm_size"), summary, detail))
+    let controller = built.controller.as_deref().or_else(chosen);
+    find(sizes, name).zip(controller).is_some_and(|(size, controller)| !size.takes(controller))
 }
 
 /// `state` is that of the subscription's feature for it. One that is on its way may be there by the apply.

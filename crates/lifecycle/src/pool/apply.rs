@@ -25,6 +25,8 @@ pub enum Step {
     /// Put VMs back into the backend pool and the security group that they were taken out of.
     Reconnect,
     Nodes(Action),
+    /// Delete the scale set that the nodes have moved from.
+    DeleteRetired,
     MarkConverged,
     /// End without that mark, so that the next plan announces what is left.
     Leave(Vec<Remainder>),
@@ -43,6 +45,8 @@ pub struct Observed {
     pub nodes: Option<agents::Observed>,
     /// The model has the health reporter, and can be brought to a current VM without changing its image.
     pub can_install_reporter: bool,
+    /// The scale set that the nodes move from is still there, and has no VM left.
+    pub has_emptied: bool,
 }
 
 /// Why an apply may not begin.
@@ -109,7 +113,11 @@ pub fn plan(goal: &Goal, seen: &Observed, run: &RunState, waited: u64) -> Decisi
         (Stage::Connected, None) => {
             let Some(nodes) = &seen.nodes else { return Decision::Wait(Wait::Cluster) };
             let left = agents::remainder(&goal.agents, &nodes.vms);
-            let end = if left.is_empty() { Step::MarkConverged } else { Step::Leave(left) };
+            let end = match left.is_empty() {
+                _ if seen.has_emptied => Step::DeleteRetired,
+                true => Step::MarkConverged,
+                false => Step::Leave(left),
+            };
             return plan_nodes(goal, seen, nodes, run, waited).into_steps(Step::Nodes, Decision::Act(vec![end]));
         }
         (Stage::Converged, _) => return Decision::Done,
@@ -137,7 +145,7 @@ impl RunState {
             Step::Nodes(Action::Drain { nodes, force: true }) if drain_blocked => Some(nodes.clone()),
             _ => None,
         };
-        self.nodes_unchanged = self.overdue.is_some();
+        self.nodes_unchanged = self.overdue.is_some() || *step == Step::DeleteRetired;
         if let Step::Nodes(Action::InstallReporter(vms)) = step {
             self.given_reporter.extend(vms.iter().cloned());
         }
@@ -145,7 +153,9 @@ impl RunState {
             Step::StartOver => Stage::StartedOver,
             Step::GrantRoles => Stage::Granted,
             Step::WriteModel { creates: false } => Stage::ModelWritten,
-            Step::WriteModel { creates: true } | Step::Reconnect | Step::Nodes(_) => Stage::Connected,
+            Step::WriteModel { creates: true } | Step::Reconnect | Step::Nodes(_) | Step::DeleteRetired => {
+                Stage::Connected
+            }
             Step::MarkConverged | Step::Leave(_) => Stage::Converged,
         };
     }
@@ -178,6 +188,7 @@ impl fmt::Display for Step {
             Self::WriteModel { .. } => f.write_str("writing the scale set's model"),
             Self::Reconnect => f.write_str("checking the VMs' network interfaces"),
             Self::Nodes(action) => action.fmt(f),
+            Self::DeleteRetired => f.write_str("deleting the scale set that the nodes have left"),
             Self::MarkConverged => f.write_str("marking the scale set as converged"),
             Self::Leave(_) => f.write_str("recording what is left for the next plan"),
         }

@@ -214,22 +214,18 @@ fn a_scale_set_keeps_its_disk_controller() {
             Size { name: name.into(), disk_controllers: controllers.map(String::from), ..Size::default() }
         });
         let built = Built { size: Name(words.get("from").unwrap()), controller: words.get("has") };
-        let mut needs = Request { is_cluster: words.has("cluster"), ..Request::default() };
-        needs.hardware.size = words.get("to").map(Name);
-        let found = size::check_controller(&needs, &built, &sizes);
-        found.map_or(String::new(), |it| {
-            format!("{}: {}; {}", it.attribute, it.summary, it.detail.rsplit(' ').next().unwrap())
-        })
+        size::has_other_controller(&Name(words.get("to").unwrap()), &built, &sizes).to_string()
     };
     let cases = [
-        ("from=old to=both", ""),
-        ("from=both to=old", ""),
-        ("from=new to=both", ""),
-        ("from=both has=nvme to=new", ""),
-        ("from=unlisted to=new", ""),
-        ("from=both to=new", "vm_size: new has another disk controller; first."),
-        ("from=both has=NVMe to=old", "vm_size: old has another disk controller; first."),
-        ("from=new to=old cluster", "control_plane.vm_size: old has another disk controller; cluster."),
+        ("from=old to=both", "false"),
+        ("from=both to=old", "false"),
+        ("from=new to=both", "false"),
+        ("from=both has=nvme to=new", "false"),
+        ("from=unlisted to=new", "false"),
+        ("from=old to=unlisted", "false"),
+        ("from=both to=new", "true"),
+        ("from=both has=NVMe to=old", "true"),
+        ("from=new to=old", "true"),
     ];
     check(judge, &cases);
 }

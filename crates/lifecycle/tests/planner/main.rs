@@ -23,6 +23,7 @@ mod rotation;
 mod servers;
 mod sharing;
 mod statestore;
+mod succession;
 mod surge;
 mod sweep;
 mod table;

@@ -42,6 +42,7 @@ fn observed(words: &mut Words) -> Observed {
         servers_version: words.get("servers").map(minor),
         nodes: None,
         can_install_reporter: !words.has("unpinned"),
+        has_emptied: words.has("emptied"),
     }
 }
 
@@ -77,7 +78,11 @@ fn apply(text: &str) -> String {
     let nodes = agents::Observed { initial: vms.len(), vms, drain_blocked, ..Default::default() };
     let (mut run, mut decisions) = (apply::admit(&goal, &seen).unwrap(), Vec::new());
     while decisions.len() < 8 {
-        seen.nodes = (run.observes_nodes() && !unseen).then(|| nodes.clone());
+        if run.observes_nodes() && !unseen {
+            seen.nodes = Some(nodes.clone());
+        } else if decisions.last().is_none_or(|last| last != "[DeleteRetired]") {
+            seen.nodes = None;
+        }
         let decision = apply::plan(&goal, &seen, &run, waited);
         decisions.push(terse(&decision));
         let Decision::Act(steps) = decision else { break };
@@ -91,6 +96,7 @@ fn apply(text: &str) -> String {
             break;
         }
         run.finish(&steps[0], drain_blocked);
+        seen.has_emptied &= steps[0] != apply::Step::DeleteRetired;
     }
     decisions.join(" ")
 }
@@ -102,6 +108,8 @@ fn the_model_is_written_before_the_nodes_and_marked_after_them() {
     let cases = [
         (": a; b", format!("{new} {end}")),
         ("subnet: a; b", format!("[GrantRoles] {new} {end}")),
+        ("set emptied: a; b", format!("{old} [DeleteRetired] {end}")),
+        ("set emptied: a", format!("{old} [Nodes(Add(1))]")),
         ("set: a", format!("{old} [Nodes(Add(1))]")),
         ("set waited=1500: a changing", format!("{old} Refuse(AzureStuck(a))")),
         ("set unseen: a", format!("{old} Wait(Cluster)")),

@@ -7,7 +7,7 @@ use sandbox_azure::json::{items, text};
 use sandbox_azure::machine::{Command, Vm, Write};
 use serde_json::Value;
 
-use super::memory::{Checker, scale_set};
+use super::memory::Checker;
 use super::retirements::Standing;
 use crate::protocol;
 
@@ -41,6 +41,6 @@ impl Checker {
         let mut records = self.clusters.values().filter(|record| record.uid == standing.cluster);
         let goes_with_cluster = self.holders.contains_key(&vm.vm_id) || records.all(|record| record.destroyed);
         let resisted_a_drain = standing.is_cordoned && self.drains_tried.contains(&vm.computer_name.to_lowercase());
-        goes_with_cluster || resisted_a_drain || self.unfinished.contains(&scale_set(vm))
+        goes_with_cluster || resisted_a_drain || self.unfinished.contains(&vm.scale_set_id.to_lowercase())
     }
 }

@@ -6,7 +6,7 @@ use sandbox_azure::id::segment;
 use sandbox_azure::machine::{Azure, Caller, Vm};
 
 use super::entries::pools;
-use super::memory::{Checker, Holder, Record, scale_set};
+use super::memory::{Checker, Holder, Record, SECOND, first_of_group, scale_set};
 
 /// A server starting etcd as its only member, from nothing or from a snapshot.
 #[derive(Clone, Copy, Debug)]
@@ -76,12 +76,15 @@ impl Checker {
         current.map(|holder| (&holder.scale_set, &holder.uid)).collect::<BTreeSet<_>>().len()
     }
 
-    /// A cluster is destroyed when the client deletes its servers' scale set, or once it has lost both its servers and
+    /// A cluster is destroyed when the client deletes its servers' last scale set, or once it has lost both its servers and
     /// a load balancer or its resource group.
-    pub(super) fn deleted(&mut self, id: &str, caller: Caller) {
+    pub(super) fn deleted(&mut self, azure: &Azure, id: &str, caller: Caller) {
+        let first = first_of_group(id);
+        let is_last =
+            || [first.to_owned(), format!("{first}{SECOND}")].iter().all(|it| it == id || azure.resource(it).is_none());
         for (key, record) in &mut self.clusters {
             let has_servers = || self.holders.values().any(|holder| holder.scale_set == *key);
-            record.destroyed |= key == id && caller == Caller::Client
+            record.destroyed |= key == first && caller == Caller::Client && is_last()
                 || key.starts_with(&format!("{id}/providers/"))
                 || record.balancers.contains(id) && !has_servers();
         }

@@ -80,6 +80,14 @@ pub struct Suspect {
     pub(super) for_restore: bool,
 }
 
+/// What the name of a group's second scale set ends in.
+pub const SECOND: &str = "--b";
+
+/// Both scale sets of a group count as its first.
 pub fn scale_set(vm: &Vm) -> String {
-    vm.scale_set_id.to_lowercase()
+    first_of_group(&vm.scale_set_id.to_lowercase()).to_owned()
+}
+
+pub fn first_of_group(id: &str) -> &str {
+    id.strip_suffix(SECOND).unwrap_or(id)
 }

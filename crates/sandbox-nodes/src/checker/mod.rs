@@ -43,7 +43,7 @@ impl Checker {
         self.judge_entries(azure, write);
         self.follow_creation(&id, write);
         if write.after.is_none() {
-            self.deleted(&id, write.caller);
+            self.deleted(azure, &id, write.caller);
         }
     }
 

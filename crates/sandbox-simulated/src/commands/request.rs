@@ -80,7 +80,7 @@ pub fn required<'a, T>(field: &'a Option<T>, name: &str) -> anyhow::Result<&'a T
 
 /// A Node's suffix, if it belongs to the group with this prefix.
 pub fn suffix<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
-    name.strip_prefix(prefix).filter(|suffix| suffix.len() == 6)
+    name.strip_prefix(prefix).filter(|suffix| suffix.strip_prefix("--b").unwrap_or(suffix).len() == 6)
 }
 
 #[derive(Debug, Deserialize)]
