@@ -1,7 +1,7 @@
 //! The VMs of a scale set, as Azure lists them. Azure uses instance ids and names again, so whatever is remembered
 //! of a VM goes by its VM id.
 
-use azure::{Azure, ResourceId};
+use azure::{Azure, Operation, ResourceId};
 use lifecycle::succession::Slot;
 use lifecycle::{Boot, Power, Probe, Vm};
 use serde_json::{Value, json};
@@ -10,7 +10,6 @@ use time::format_description::well_known::Rfc3339;
 
 use super::json::{items, named, text};
 use super::names::scale_set_in;
-use super::resource;
 use super::scale_set::REPORTER;
 use crate::error::Result;
 use crate::node::protocol::{SECOND, SUFFIX};
@@ -141,8 +140,8 @@ fn split(name: &str) -> (&str, &str) {
 
 /// All of them, by name. A scale set that is gone has none.
 pub async fn list(azure: &Azure, scale_set: &ResourceId) -> Result<Vec<Instance>> {
-    let vms = resource::list(azure.at(format!("{scale_set}/virtualMachines")).query("$expand", "instanceView")).await?;
-    let mut instances: Vec<_> = vms.into_iter().map(|vm| Instance::parse(scale_set, &vm)).collect();
+    let call = azure.at(format!("{scale_set}/virtualMachines")).query("$expand", "instanceView");
+    let mut instances = call.list_with(|vm| Instance::parse(scale_set, &vm)).await?;
     instances.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(instances)
 }
@@ -171,13 +170,22 @@ pub async fn user_data(azure: &Azure, vm: &Instance) -> Result<Option<UserData>>
 
 /// Runs an action such as `start` or `delete` on these VMs, and no others.
 pub async fn act(azure: &Azure, action: &str, vms: &[&Instance]) -> Result<()> {
+    for operation in start(azure, action, vms).await? {
+        operation.wait().await?;
+    }
+    Ok(())
+}
+
+/// The same, until Azure has accepted it.
+pub async fn start(azure: &Azure, action: &str, vms: &[&Instance]) -> Result<Vec<Operation>> {
+    let mut operations = Vec::new();
     // No list is empty. Without one, some of these actions take the whole scale set.
     for vms in vms.chunk_by(|a, b| a.id.parent() == b.id.parent()) {
         let (scale_set, ids) =
             (vms[0].id.parent().expect("a VM is in one"), Vec::from_iter(vms.iter().map(|vm| vm.id.name())));
-        azure.at(format!("{scale_set}/{action}")).post(Some(&json!({ "instanceIds": ids }))).await?;
+        operations.push(azure.at(format!("{scale_set}/{action}")).start_post(&json!({ "instanceIds": ids })).await?);
     }
-    Ok(())
+    Ok(operations)
 }
 
 #[cfg(test)]

@@ -8,7 +8,6 @@ use azure::json::{self, items, text};
 use azure::{Azure, ResourceId};
 use serde_json::{Value, json};
 
-use super::resource;
 use crate::error::Result;
 
 const POOLS: &str = "loadBalancerBackendAddressPools";
@@ -57,7 +56,7 @@ pub async fn list(azure: &Azure, scale_set: &ResourceId) -> Result<BTreeMap<Reso
         };
         Some((json::id(&interface["properties"]["virtualMachine"])?, parsed))
     };
-    Ok(resource::list(call).await?.iter().filter_map(parse).collect())
+    Ok(call.list_with(|interface| parse(&interface)).await?.into_iter().flatten().collect())
 }
 
 /// The same, of several scale sets.

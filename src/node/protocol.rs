@@ -57,7 +57,7 @@ pub struct SecretNames {
 }
 
 /// The servers, or one pool's agents, and what they should look like.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Group {
     pub prefix: String,
     /// `<suffix>:<start of the VM id>`.
@@ -74,14 +74,33 @@ pub enum Until {
     Booted,
     Job,
     Ready,
+    Joined,
 }
 
-/// What keeps a command from acting on the wrong disk, on the wrong cluster, or long after it was sent.
+/// A `wait` that follows an order on the same node, so that one command does for both.
+#[derive(Clone, Debug, Serialize)]
+pub struct Then {
+    pub group: Group,
+    pub until: Option<Until>,
+    pub timeout: u64,
+}
+
+/// An order's answer, with that of its [`Then`] if it could be read and fitted.
+#[derive(Debug, Deserialize)]
+pub struct Ordered<T> {
+    #[serde(flatten)]
+    pub answer: T,
+    pub status: Option<Status>,
+}
+
+/// What keeps a command from acting on the wrong disk, on the wrong cluster, or long after it was sent. And what follows it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Guard {
     pub nonce: String,
     pub expires: u64,
     pub uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub then: Option<Then>,
 }
 
 impl Request {

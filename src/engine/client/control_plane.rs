@@ -24,6 +24,11 @@ impl<'a> ControlPlane<'a> {
 
     /// The cluster's word on `group`, at once or when all of it is Ready, and the seconds that took.
     pub async fn view(&mut self, group: &Group, wait: bool) -> Result<(ClusterStatus, u64)> {
+        if let Some((_, reply)) = self.client.take_status(group).filter(|_| !wait)
+            && let Some(cluster) = reply.cluster()
+        {
+            return Ok((cluster.clone(), 0));
+        }
         // Only the first server that is asked waits.
         let mut until = wait.then_some(Until::Ready);
         if let Some(server) = self.server.take()
@@ -70,9 +75,17 @@ impl<'a> ControlPlane<'a> {
 
     /// Runs a verb on the server that gave the last view.
     pub async fn order<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        self.client.order(self.server(&request)?, self.uid.as_deref(), request).await
+    }
+
+    /// The same. Its answer brings the next view, if that is to be of `group`.
+    pub async fn order_and_view<T: DeserializeOwned>(&self, request: Request, group: Group) -> Result<T> {
+        self.client.order_and_ask(self.server(&request)?, self.uid.as_deref(), request, (group, None)).await
+    }
+
+    fn server(&self, request: &Request) -> Result<&Instance> {
         let silent = || Error::command(self.ids.servers().name(), request.verb(), "no server has answered");
-        let server = self.server.as_ref().ok_or_else(silent)?;
-        self.client.order(server, self.uid.as_deref(), request).await
+        self.server.as_ref().ok_or_else(silent)
     }
 }
 

@@ -3,14 +3,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use azure::Outcome;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use crate::engine::context::Engine;
 use crate::error::{Error, Result};
 use crate::infra::{Instance, lock};
-use crate::node::protocol::{Answer, ClusterStatus, Diagnosis, Group, Guard, Request, State, Status, Until};
+use crate::node::protocol::{
+    Answer, ClusterStatus, Diagnosis, Group, Guard, Ordered, Request, State, Status, Then, Until,
+};
 
 /// For how long after it was sent a command may still begin. That leaves room for throttling and for clocks that
 /// differ, and keeps a VM that has hung from carrying out an old order when it wakes.
@@ -21,12 +25,24 @@ const HUNG: &str = "Azure's agent on it does not answer";
 /// How long one `wait` lasts. Between two, the other nodes are looked at.
 pub const WAIT_SECONDS: u64 = 120;
 
+/// For how long the status that came with an order stands in for a new one.
+const FRESH: Duration = Duration::from_secs(45);
+
 pub struct NodeClient<'a> {
     pub engine: &'a Engine,
     /// A reader must not end the commands of an apply that is under way.
     sweeps: bool,
     /// By VM id.
     disks: Mutex<BTreeMap<String, Disk>>,
+    last_word: Mutex<Option<LastWord>>,
+}
+
+/// The status that came with the last order.
+struct LastWord {
+    vm_id: String,
+    group: Group,
+    status: Status,
+    heard: Instant,
 }
 
 /// What an order needs to know of the disk that last answered.
@@ -93,7 +109,7 @@ impl Reply {
 impl<'a> NodeClient<'a> {
     /// For a run that changes things.
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, sweeps: true, disks: Mutex::default() }
+        Self { engine, sweeps: true, disks: Mutex::default(), last_word: Mutex::default() }
     }
 
     pub fn reader(engine: &'a Engine) -> Self {
@@ -130,8 +146,47 @@ impl<'a> NodeClient<'a> {
         })
     }
 
+    /// The VM id and the answer of the node that took the last order, if that is of late and about this `group`. It is
+    /// given only once.
+    pub fn take_status(&self, group: &Group) -> Option<(String, Reply)> {
+        let last = lock(&self.last_word).take().filter(|last| last.group == *group && last.heard.elapsed() < FRESH)?;
+        Some((last.vm_id, Reply::Status(Box::new(last.status))))
+    }
+
+    /// Whether an order to the VM can do without asking it first.
+    pub fn knows(&self, vm: &Instance) -> bool {
+        lock(&self.disks).contains_key(&vm.vm_id)
+    }
+
     /// Runs a verb that changes something, on the disk that last answered and in the cluster of this `uid`.
     pub async fn order<T: DeserializeOwned>(&self, vm: &Instance, uid: Option<&str>, request: Request) -> Result<T> {
+        Ok(self.command(vm, uid, request, None).await?.answer)
+    }
+
+    /// The same, and keeps for [`take_status`](Self::take_status) what the node then says of `group`, at once or when
+    /// `until` holds.
+    pub async fn order_and_ask<T: DeserializeOwned>(
+        &self,
+        vm: &Instance,
+        uid: Option<&str>,
+        request: Request,
+        (group, until): (Group, Option<Until>),
+    ) -> Result<T> {
+        let then = Then { group: group.clone(), until, timeout: WAIT_SECONDS };
+        let Ordered { answer, status } = self.command(vm, uid, request, Some(then)).await?;
+        *lock(&self.last_word) =
+            status.map(|status| LastWord { vm_id: vm.vm_id.clone(), group, status, heard: Instant::now() });
+        Ok(answer)
+    }
+
+    async fn command<T: DeserializeOwned>(
+        &self,
+        vm: &Instance,
+        uid: Option<&str>,
+        request: Request,
+        then: Option<Then>,
+    ) -> Result<Ordered<T>> {
+        lock(&self.last_word).take();
         let (node, failure) = (&vm.name, |message: String| Error::command(&vm.name, request.verb(), message));
         let known = lock(&self.disks).get(&vm.vm_id).cloned();
         let Disk { nonce, key } = match known {
@@ -141,7 +196,8 @@ impl<'a> NodeClient<'a> {
                 reply => return Err(failure(reply.excuse().to_owned())),
             },
         };
-        let guard = Guard { nonce, expires: self.engine.clock.now() + VALID_SECONDS, uid: uid.map(str::to_owned) };
+        let guard =
+            Guard { nonce, expires: self.engine.clock.now() + VALID_SECONDS, uid: uid.map(str::to_owned), then };
         match self.send(vm, &request, Some((&guard, key.as_deref()))).await? {
             Answer::Ok(answer) => Ok(answer),
             Answer::Hung => Err(failure(HUNG.into())),

@@ -7,7 +7,7 @@ use super::rotation::RotationPreview;
 use crate::engine::context::Engine;
 use crate::engine::desired::ServerModel;
 use crate::engine::explain;
-use crate::engine::observe::{Fleet, Inventory, StoredCluster, principal, recovery, Move};
+use crate::engine::observe::{Fleet, Inventory, Move, StoredCluster, principal, recovery};
 use crate::engine::preview::NodePreview;
 use crate::error::{Error, Result};
 use crate::infra::{ClusterIds, IssuerAccount, PublicAddress, Resource, SecretStore, image};

@@ -26,8 +26,11 @@ pub async fn execute(agents: &Agents<'_>, action: &Action, drain_seconds: u64) -
         Action::InstallReporter(names) => nodes::install_reporter(fleet, names).await?,
         Action::Drain { nodes: names, force } => return drain(agents, names, drain_seconds, *force).await.map(Some),
         Action::Delete(names) => {
-            nodes::delete(fleet, names).await?;
-            delete_nodes(agents, names).await?;
+            let remove = agents.control_plane.order_and_view(nodes::remove(fleet, names), fleet.group_without(names));
+            nodes::delete(fleet, names, |node| node.ready && node.drained, async {
+                remove.await.map(|Acknowledged {}| ())
+            })
+            .await?
         }
         Action::DeleteNodes(names) => delete_nodes(agents, names).await?,
         Action::Mark { shield, release } => order(agents, nodes::mark(fleet, *shield, release)).await?,
@@ -82,12 +85,15 @@ async fn poll_server(client: &NodeClient<'_>, vm: &Instance) -> Result<Server> {
 }
 
 async fn drain(agents: &Agents<'_>, names: &[String], seconds: u64, force: bool) -> Result<Vec<Blocked>> {
-    let Drained { blocked } = agents.control_plane.order(nodes::drain(&agents.fleet, names, seconds, force)).await?;
+    let Drained { blocked } = agents
+        .control_plane
+        .order_and_view(nodes::drain(&agents.fleet, names, seconds, force), agents.fleet.group())
+        .await?;
     Ok(blocked)
 }
 
 async fn order(agents: &Agents<'_>, request: Request) -> Result<()> {
-    agents.control_plane.order(request).await.map(|Acknowledged {}| ())
+    agents.control_plane.order_and_view(request, agents.fleet.group()).await.map(|Acknowledged {}| ())
 }
 
 /// Restarts agents for the restore that `id` names. One that fails keeps no other from its turn.

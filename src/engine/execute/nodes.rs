@@ -1,7 +1,7 @@
 //! What is done alike to servers and to agents: Azure's actions on their VMs, and the requests about their Nodes.
 
 use azure::{Azure, ResourceId};
-use lifecycle::Power;
+use lifecycle::{Node, Power};
 
 use crate::engine::observe::{Fleet, Listing};
 use crate::error::{Error, Result};
@@ -73,8 +73,23 @@ pub async fn reconnect(fleet: &Fleet, wanted: &Attachments) -> Result<()> {
     fan_out(joins).await.map(drop)
 }
 
-pub async fn delete(fleet: &Fleet, names: &[String]) -> Result<()> {
-    instances::act(&fleet.azure, "delete", &fleet.named(names)).await
+/// Deletes VMs, and has `remove` delete their Nodes. That begins as soon as Azure has taken the deletion on, if each Node
+/// `is_settled`. Another's kubelet may be about to register, and would leave a Node behind.
+pub async fn delete(
+    fleet: &Fleet,
+    names: &[String],
+    is_settled: fn(Node) -> bool,
+    remove: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let operations = instances::start(&fleet.azure, "delete", &fleet.named(names)).await?;
+    let deleted = all(operations.into_iter().map(|operation| async { Ok(operation.wait().await?) }));
+    let mut going = fleet.vms.iter().filter(|vm| names.contains(&vm.name));
+    if going.all(|vm| vm.node.is_some_and(is_settled)) {
+        let (deleted, removed) = futures::join!(deleted, remove);
+        return deleted.and(removed);
+    }
+    deleted.await?;
+    remove.await
 }
 
 pub fn drain(fleet: &Fleet, names: &[String], timeout: u64, force: bool) -> Request {

@@ -18,8 +18,8 @@ use crate::engine::observe::Servers;
 use crate::error::{Error, Result};
 use crate::infra::StoreIds;
 use crate::node::objects::ObjectSet;
-use crate::node::protocol::{Acknowledged, Applied, Blocked, Drained, Fetched, Request, Status, StoreUrls, Stored};
-use crate::stored::Credentials;
+use crate::node::protocol::{Acknowledged, Applied, Blocked, Drained, Fetched, Request, Status, StoreUrls, Stored, Group, Until};
+use crate::stored::{Credentials};
 
 /// All that an action on the servers refers to, as of the decision.
 pub struct ServerSteps<'a> {
@@ -60,17 +60,23 @@ impl ServerSteps<'_> {
             Action::Start(names) => nodes::start(fleet, names).await?,
             Action::InstallReporter(names) => nodes::install_reporter(fleet, names).await?,
             Action::Drain { nodes: names, force } => {
-                let Drained { blocked } =
-                    self.order(names, nodes::drain(fleet, names, Self::DRAIN_SECONDS, *force)).await?;
+                let drain = self.order(names, nodes::drain(fleet, names, Self::DRAIN_SECONDS, *force));
+                let (drained, ()) = futures::join!(drain, self.get_to_know(names));
+                let Drained { blocked } = drained?;
                 return Ok(ServerReply::Drained(blocked));
             }
             Action::RemoveMember { id, survivor, .. } => self.remove_member(id, survivor).await?,
             Action::Delete(names) => {
-                nodes::delete(fleet, names).await?;
-                // Before a bootstrap there are no Nodes, and a restore is about to replace them.
-                if self.uid.is_some() {
-                    self.tell(names, nodes::remove(fleet, names)).await?;
-                }
+                let remove = async {
+                    // Before a bootstrap there are no Nodes, and a restore is about to replace them.
+                    if self.uid.is_some() {
+                        let Acknowledged {} =
+                            self.order_for(names, nodes::remove(fleet, names), fleet.group_without(names)).await?;
+                    }
+                    Ok(())
+                };
+                // A drained server is out of etcd by now, so its kubelet has no API to register with.
+                nodes::delete(fleet, names, |node| node.drained, remove).await?
             }
             Action::DeleteNodes(names) => self.tell(names, nodes::remove(fleet, names)).await?,
             Action::Mark { shield, release } => self.tell(&[], nodes::mark(fleet, *shield, release)).await?,
@@ -122,11 +128,26 @@ impl ServerSteps<'_> {
 
     /// Runs a verb for the cluster, if possible on a server that is not among `except`.
     pub async fn order<T: DeserializeOwned>(&self, except: &[String], request: Request) -> Result<T> {
+        self.order_for(except, request, self.servers.fleet.group()).await
+    }
+
+    /// The same, where the next observation will be of another `group` than the last.
+    async fn order_for<T: DeserializeOwned>(&self, except: &[String], request: Request, group: Group) -> Result<T> {
         let (Some(server), Some(cluster)) = (self.servers.best(except), self.servers.cluster()) else {
             let name = self.servers.fleet.id.name();
             return Err(Error::command(name, request.verb(), "no server answers for the cluster"));
         };
-        self.client.order(server, Some(&cluster.uid), request).await
+        self.client.order_and_ask(server, Some(&cluster.uid), request, (group, None)).await
+    }
+
+    /// Learns the nonces of servers that are being drained, so that `withdraw` reaches them as early as their removal does.
+    async fn get_to_know(&self, names: &[String]) {
+        let fleet = &self.servers.fleet;
+        let is_ready = |name: &str| fleet.vms.iter().any(|vm| vm.name == name && vm.ready());
+        for vm in fleet.named(names).into_iter().filter(|vm| is_ready(&vm.name) && !self.client.knows(vm)) {
+            // `withdraw` asks again.
+            self.client.ask(vm, None, None).await.ok();
+        }
     }
 
     pub async fn tell(&self, except: &[String], request: Request) -> Result<()> {
@@ -134,7 +155,11 @@ impl ServerSteps<'_> {
     }
 
     async fn start_job(&self, server: &str, request: Request) -> Result<()> {
-        self.client.order(self.servers.fleet.instance(server)?, None, request).await.map(|Acknowledged {}| ())
+        let (fleet, until) = (&self.servers.fleet, Some(Until::Job));
+        self.client
+            .order_and_ask(fleet.instance(server)?, None, request, (fleet.group(), until))
+            .await
+            .map(|Acknowledged {}| ())
     }
 
     async fn remove_member(&self, id: &str, survivor: &str) -> Result<()> {
@@ -147,7 +172,12 @@ impl ServerSteps<'_> {
             // A dead voter goes undrained, so it must not have come back since it was observed.
             dead: members.iter().any(|member| member.id == id && member.is_dead_voter()),
         };
-        let removal = self.client.order(self.servers.fleet.instance(survivor)?, self.uid, request);
+        let removal = self.client.order_and_ask(
+            self.servers.fleet.instance(survivor)?,
+            self.uid,
+            request,
+            (self.servers.fleet.group(), None),
+        );
         let serving = members.iter().find(|member| member.id == id && member.healthy);
         let withdrawal = async {
             // The removal is safe without it, and only costs clients some seconds more.

@@ -8,7 +8,7 @@ use lifecycle::{Wait, agents};
 use super::fleet::Fleet;
 use crate::engine::client::{ControlPlane, NodeClient};
 use crate::error::Result;
-use crate::infra::all;
+use crate::infra::{Instance, all};
 use crate::node::protocol::Until;
 use crate::spec::NodePool;
 
@@ -39,9 +39,9 @@ impl<'a> Agents<'a> {
         if has_written {
             self.fleet.check_model()?;
         }
-        // No step is open to a pool that was just made until its nodes are Ready.
-        let is_new = self.fleet.vms.is_empty() && self.fleet.history.inherited() == 0;
-        let waits = is_new || matches!(wait, Some(Wait::Ready(_)));
+        // A VM that Azure could not make will never be Ready, and is to be refused at once.
+        let all_run = self.fleet.instances.iter().all(Instance::is_reachable);
+        let waits = all_run && self.fleet.newcomer().is_some() || matches!(wait, Some(Wait::Ready(_)));
         let (cluster, on_server) = self.control_plane.view(&self.fleet.group(), waits).await?;
         self.fleet.join(Some(&cluster)).await?;
         self.sample_boots().await?;

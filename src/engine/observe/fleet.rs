@@ -263,13 +263,31 @@ impl Fleet {
 
     /// The listed VMs, as a request names them.
     pub fn group(&self) -> Group {
+        self.group_without(&[])
+    }
+
+    /// The same, once the VMs of these `names` are gone.
+    pub fn group_without(&self, names: &[String]) -> Group {
+        let names: BTreeSet<_> = names.iter().collect();
         let name = |vm: &Instance| format!("{}:{}", suffix_of(&vm.name), vm.vm_id.get(..8).unwrap_or_default());
-        Group { nodes: self.instances.iter().map(name).collect(), ..self.wanted.clone() }
+        Group {
+            nodes: self.instances.iter().filter(|vm| !names.contains(&vm.name)).map(name).collect(),
+            ..self.wanted.clone()
+        }
     }
 
     /// The Nodes that the cluster has beyond the [`group`](Self::group) that it was asked about.
     pub fn strays_in(&self, cluster: &ClusterStatus) -> Vec<String> {
         cluster.strays.iter().map(|suffix| format!("{}{suffix}", self.wanted.prefix)).collect()
+    }
+
+    /// A running VM that this run has made, and that the last join did not see. No step is open until it is Ready or has
+    /// failed.
+    pub fn newcomer(&self) -> Option<&Instance> {
+        let seen: BTreeSet<_> = self.vms.iter().map(|vm| &vm.name).collect();
+        self.instances
+            .iter()
+            .find(|vm| self.history.is_fresh(&vm.vm_id) && !seen.contains(&vm.name) && vm.is_reachable())
     }
 
     pub fn instance(&self, name: &str) -> Result<&Instance> {

@@ -7,8 +7,8 @@ use lifecycle::record::Record;
 use lifecycle::{Presence, Refusal, Rke2Version};
 
 use crate::error::{Error, Result};
-use crate::infra::{ApiBalancer, ClusterIds, Resource, ScaleSet, Tags, lenders, tags, ScaleSets};
-use crate::spec::{Cluster, ClusterConfig, NodePool, NodePoolConfig, State, Config};
+use crate::infra::{ApiBalancer, ClusterIds, Resource, ScaleSet, ScaleSets, Tags, lenders, tags};
+use crate::spec::{Cluster, ClusterConfig, Config, NodePool, NodePoolConfig, State};
 use crate::stored::{Facts, UserData};
 
 pub struct Inventory {

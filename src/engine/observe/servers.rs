@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use lifecycle::cluster::nodes::{self, NodeStatuses, Report, Server};
 use lifecycle::record::Disk;
-use lifecycle::{Member, Wait, servers};
+use lifecycle::{Boot, Member, Wait, servers};
 
 use super::fleet::Fleet;
 use crate::engine::client::{NodeClient, Reply, WAIT_SECONDS, check_uid};
@@ -29,6 +29,8 @@ pub struct Servers {
 struct Round {
     replies: BTreeMap<String, Reply>,
     witness: Option<String>,
+    /// The witness's answer came with an order's.
+    is_by_order: bool,
     members: Vec<Member>,
     /// The servers that were not well.
     unwell: Vec<String>,
@@ -52,7 +54,13 @@ impl Servers {
     ) -> Result<u64> {
         self.fleet.list().await?;
         let is_chosen = |vm: &Instance| chosen.is_some_and(|disk| disk.vm_id == vm.vm_id);
-        let (mut round, waited) = self.find_witness(client, uid.is_some(), is_chosen, wait).await?;
+        let newcomer =
+            self.fleet.newcomer().filter(|_| uid.is_some() && self.fleet.instances.iter().all(Instance::is_reachable));
+        let implied = newcomer.map(|vm| Wait::Booted(vm.name.clone()));
+        let (mut round, waited) = match self.last_word(client).filter(|_| wait.is_none()) {
+            Some(round) => (round, 0),
+            None => self.find_witness(client, uid.is_some(), is_chosen, wait.or(implied.as_ref())).await?,
+        };
         let cluster = round.cluster().cloned();
         if let (Some(uid), Some(cluster), Some(witness)) = (uid, &cluster, &round.witness) {
             check_uid(uid, cluster, witness)?;
@@ -63,12 +71,24 @@ impl Servers {
         round.members = members(fleet, cluster.as_ref()).await?;
 
         let votes = |name: &str| round.members.iter().any(|member| member.node == name && member.votes());
+        let is_member = |name: &str| round.members.iter().any(|member| member.node == name);
         let pairs = fleet.instances.iter().zip(&fleet.vms);
         let unwell = pairs.filter(|(instance, vm)| {
-            is_chosen(instance) || client.is_hung(instance) || vm.is_worth_asking() || !(vm.ready() && votes(&vm.name))
+            // It is drained and out of etcd, and goes next whatever it says.
+            let is_retired = vm.node.is_some_and(|node| node.cordoned && node.drained) && !is_member(&vm.name);
+            let is_well = vm.ready() && votes(&vm.name) && !vm.is_worth_asking();
+            is_chosen(instance) || client.is_hung(instance) || !is_well && !is_retired
         });
         let unwell = Vec::from_iter(unwell.map(|(instance, _)| instance));
         round.unwell = unwell.iter().map(|vm| vm.name.clone()).collect();
+        // Nothing has waited for them since they said that they were booting, and the next wait will be on one of them.
+        if round.is_by_order && (uid.is_some() || chosen.is_some()) {
+            for vm in unwell.iter().filter(|vm| !is_chosen(vm) && vm.is_reachable() && !client.is_hung(vm)) {
+                let booting =
+                    self.round.replies.remove(&vm.name).filter(|it| matches!(it.boot(), Boot::Running { .. }));
+                booting.into_iter().for_each(|reply| _ = round.replies.entry(vm.name.clone()).or_insert(reply));
+            }
+        }
         round.ask(client, fleet, unwell, None).await?;
         for vm in &mut fleet.vms {
             if let Some(reply) = round.replies.get(&vm.name).filter(|reply| !matches!(reply, Reply::Silent(_))) {
@@ -77,6 +97,14 @@ impl Servers {
         }
         self.round = round;
         Ok(waited)
+    }
+
+    /// A round that begins with what came with the last order, if that covers the cluster.
+    fn last_word(&self, client: &NodeClient<'_>) -> Option<Round> {
+        let (vm_id, reply) = client.take_status(&self.fleet.group()).filter(|(_, reply)| reply.cluster().is_some())?;
+        let mut round = Round { is_by_order: true, ..Round::default() };
+        round.hear(self.fleet.instances.iter().find(|vm| vm.vm_id == vm_id)?, reply);
+        Some(round)
     }
 
     /// Asks the likeliest server, and waits there; then the best of the others; then all.
@@ -89,7 +117,7 @@ impl Servers {
     ) -> Result<(Round, u64)> {
         let (watched, until) = match wait {
             Some(Wait::Installed(server)) => (Some(server), Some(Until::Installed)),
-            Some(Wait::Booted(server)) => (Some(server), Some(Until::Booted)),
+            Some(Wait::Booted(server)) => (Some(server), Some(if is_formed { Until::Joined } else { Until::Booted })),
             Some(Wait::Job(server)) => (Some(server), Some(Until::Job)),
             Some(Wait::Ready(_) | Wait::Cluster) => (None, Some(Until::Ready)),
             Some(Wait::Azure(_)) | None => (None, None),

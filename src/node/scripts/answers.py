@@ -38,8 +38,11 @@ def shortened(value: Any, length: int, key: str = "") -> Any:
 
 
 def render(answer: Json) -> str:
-    for length in (1500, 600, 200, 60, 10):
+    # An order's own answer is not shortened to make room for a status, which can be asked for again.
+    for length in (1500,) if "status" in answer else (1500, 600, 200, 60, 10):
         line = json.dumps(dict(shortened(answer, length), format=host.FORMAT), separators=(",", ":"))
         if len(line) + 1 < LIMIT:
             return line
+    if "status" in answer:
+        return render({name: field for name, field in answer.items() if name != "status"})
     return render({"result": "failed", "message": f"the answer would take {len(line)} bytes, and Azure keeps {LIMIT}"})

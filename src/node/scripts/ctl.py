@@ -96,7 +96,8 @@ def perform(verb: str, request: Json) -> Json:
 
 def answer() -> Json:
     try:
-        return dict(perform(*take_call()), result="ok")
+        verb, request = take_call()
+        return dict(perform(verb, request), result="ok", **status.afterwards(request.get("then")))
     except status.Booting:
         return {"result": "booting"}
     except Exception as error:

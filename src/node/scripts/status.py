@@ -1,7 +1,8 @@
 """The verbs `status` and `wait`, which only look."""
 
 import time
-from typing import Set
+from contextlib import suppress
+from typing import Optional, Set
 
 import deferred
 import drain
@@ -127,6 +128,7 @@ def holds_here(until: str) -> bool:
         "installed": not before_join or state == "failed",
         "booted": state != "running" or job == "failed",
         "job": job != "running",
+        "failed": "failed" in (state, job),
     }
     return bool(conditions[until])
 
@@ -137,9 +139,10 @@ def wait(request: Json) -> Json:
         looked = time.monotonic()
         over = looked - started >= request["timeout"]
         try:
-            if request["until"] == "ready":
+            if request["until"] in ("ready", "joined"):
+                has_failed = request["until"] == "joined" and holds_here("failed")
                 answer = status(request)
-                if over or is_ready(answer, request.get("group") or {}):
+                if over or has_failed or is_ready(answer, request.get("group") or {}):
                     break
             elif over or holds_here(request["until"]):
                 answer = status(request)
@@ -150,3 +153,11 @@ def wait(request: Json) -> Json:
         # Looking at a large cluster takes long, and should not keep its server busy.
         time.sleep(min(max(1, time.monotonic() - looked), 10))
     return dict(answer, waited=int(time.monotonic() - started))
+
+
+def afterwards(then: Optional[Json]) -> Json:
+    """What an order's answer gains. The order has been carried out, so nothing here may make it count as failed."""
+    with suppress(Exception):
+        if then:
+            return {"status": wait(then) if then.get("until") else status(then)}
+    return {}

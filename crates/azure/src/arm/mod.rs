@@ -86,14 +86,20 @@ impl Call {
 
     /// Like [`Self::list_as`], where a collection whose parent is gone is empty.
     pub async fn list_or_empty<T: DeserializeOwned>(self) -> Result<Vec<T>> {
-        match self.list_as().await {
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            listed => listed,
-        }
+        empty_if_gone(self.list_as().await)
     }
 
     /// Like [`Self::list`], keeping only what `T` has of each item.
     pub async fn list_as<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        self.pages(|item| item).await
+    }
+
+    /// Like [`Self::list_or_empty`], keeping only what `read` makes of each item. One page's JSON is held at a time.
+    pub async fn list_with<T>(self, read: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        empty_if_gone(self.pages(read).await)
+    }
+
+    async fn pages<T: DeserializeOwned, U>(self, read: impl Fn(T) -> U) -> Result<Vec<U>> {
         let mut url = self.url().await?;
         let mut items = Vec::new();
         let mut visited = BTreeSet::new();
@@ -104,7 +110,7 @@ impl Call {
                 true => Page { value: reply.json()?, next_link: None },
                 false => reply.json()?,
             };
-            items.extend(page.value);
+            items.extend(page.value.into_iter().map(&read));
             let Some(next) = page.next_link.filter(|link| !link.is_empty()) else { return Ok(items) };
             url = address::link(&reply.subject, &url, &next)?;
         }
@@ -142,6 +148,11 @@ impl Call {
     pub async fn post(self, body: Option<&Value>) -> Result<Option<Value>> {
         let result = self.start(Method::Post, body).await?.wait().await?;
         Ok(Some(result).filter(|result| !result.is_null()))
+    }
+
+    /// Like [`Self::post`], and returns as soon as Azure has accepted the action.
+    pub async fn start_post(self, body: &Value) -> Result<Operation> {
+        self.start(Method::Post, Some(body)).await
     }
 
     /// Returns when the resource is gone, which it may have been all along.
@@ -254,4 +265,8 @@ fn secrets_in(value: &Value, is_secret: bool) -> Vec<String> {
             .collect(),
         _ => Vec::new(),
     }
+}
+
+fn empty_if_gone<T>(listed: Result<Vec<T>>) -> Result<Vec<T>> {
+    listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
 }

@@ -70,6 +70,11 @@ impl Guest {
         self.follow(started, limit)
     }
 
+    /// Has the last write polled as one that `usually` takes so long.
+    pub fn expect(&mut self, usually: Duration) {
+        self.pending.iter_mut().for_each(|(operation, _)| operation.expect(usually));
+    }
+
     pub async fn delete(&mut self, id: &ResourceId) -> Result<()> {
         let started = self.azure.at(id).patient_for(SILENCE).start_delete().await;
         self.follow(started, SILENCE)

@@ -19,6 +19,7 @@ use crate::{Azure, ResourceId, Result, Retries};
 
 /// Azure refills a VM's reads at one in five seconds.
 const SLOWEST_POLL: Duration = Duration::from_secs(5);
+const FASTEST_POLL: Duration = Duration::from_millis(25);
 
 /// How long after a script's time limit Azure may take to say that it has ended it.
 const LAST_REPORT: Duration = Duration::from_mins(5);
@@ -51,11 +52,13 @@ pub struct RunCommands {
     guests: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Guest>>>>,
     /// Every command that this process has sent and not yet removed.
     ours: Mutex<BTreeSet<ResourceId>>,
+    /// The least that Azure has taken to start a command. Polling sooner than that is in vain.
+    quickest: Mutex<Option<Duration>>,
 }
 
 impl RunCommands {
     pub fn new(azure: Azure, prefix: &'static str) -> Self {
-        Self { azure, prefix, guests: Mutex::default(), ours: Mutex::default() }
+        Self { azure, prefix, guests: Mutex::default(), ours: Mutex::default(), quickest: Mutex::default() }
     }
 
     /// Runs the command to its end, and removes it.
@@ -125,9 +128,17 @@ impl RunCommands {
         let mut guest = guest.lock().await;
         if guest.is_ready(&self.new_id(command, "probe")).await {
             if is_probe { guest.probe(id, limit).await } else { guest.put(id, &command.properties, limit).await }?;
+            let began = Instant::now();
+            guest.expect(self.quickest());
             guest.settle().await?;
+            let mut quickest = lock(&self.quickest);
+            *quickest = quickest.iter().copied().chain((!guest.is_hung).then(|| began.elapsed())).min();
         }
         Ok(!guest.is_hung)
+    }
+
+    fn quickest(&self) -> Duration {
+        lock(&self.quickest).unwrap_or_default()
     }
 
     /// Starts the command and follows it.
@@ -140,7 +151,7 @@ impl RunCommands {
             Err(error) => return Err(error),
         }
         let limit = Duration::from_secs(command.properties["timeoutInSeconds"].as_u64().unwrap_or_default());
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(25));
+        let (began, mut pause) = (Instant::now(), (self.quickest() / 8).clamp(FASTEST_POLL, SLOWEST_POLL));
         let (mut last_sign, mut is_alive) = (began, true);
         while began.elapsed() < limit + LAST_REPORT {
             let Some(view) = self.view(id).await? else {

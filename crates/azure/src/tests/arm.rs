@@ -127,7 +127,6 @@ async fn a_lost_operation_is_not_a_deleted_resource() {
 async fn polling_slows_to_four_seconds_and_stops_when_dropped() {
     let fake = Fake::scripted([started(201, resource("Creating")), status("InProgress")]);
     let operation = fake.azure().at(THING).start_put(&json!({})).await.unwrap();
-    assert_eq!(operation.body(), &resource("Creating"));
     assert_eq!(fake.arm().len(), 1);
     assert!(tokio::time::timeout(Duration::from_secs(35), operation.wait()).await.is_err());
     tokio::time::sleep(Duration::from_secs(100)).await;

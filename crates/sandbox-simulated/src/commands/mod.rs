@@ -58,11 +58,16 @@ async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &C
         "diagnose" => return session.read(|world| world.diagnose(vm)).await,
         _ => session.read(|world| world.guard(vm, verb, &request)).await?,
     }
+    let answer = order(session, verb, &request, command).await?;
+    Ok(status::afterwards(session, request.then.as_deref(), answer).await)
+}
+
+async fn order(session: &Session, verb: &str, request: &Request, command: &Command) -> Answer {
     match verb {
-        "apply" => apply(session, &request).await,
+        "apply" => apply(session, request).await,
         "publish" => Ok(issuer::publish(session, request.site.as_ref(), &request.also).await?),
         "flush" => Ok(audit::flush(session, request.patience.unwrap_or(0)).await),
-        "drain" => changes::drain(session, &request).await,
+        "drain" => changes::drain(session, request).await,
         "snapshot" => {
             let reason = required(&request.reason, "reason")?;
             Ok(json!({ "name": snapshots::save(session, reason, request.change.as_deref()).await? }))
@@ -80,7 +85,7 @@ async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &C
             let pass = pass.ok_or(Setback::Refused("this server has no replica".into()))?;
             Ok(json!({ "left": pass.left, "error": pass.error.as_deref().map(shorten) }))
         }
-        _ => session.change(|world| world.act(vm, verb, &request, command)).await,
+        _ => session.change(|world| world.act(&session.vm, verb, request, command)).await,
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Request {
     pub group: Option<Group>,
     pub until: Option<Until>,
     pub timeout: Option<u64>,
+    pub then: Option<Box<Request>>,
     pub prefix: Option<String>,
     pub nodes: Option<Vec<String>>,
     pub keep: Option<Vec<String>>,
@@ -100,4 +101,5 @@ pub enum Until {
     Booted,
     Job,
     Ready,
+    Joined,
 }

@@ -28,7 +28,8 @@ pub(super) async fn wait(session: &Session, request: &Request) -> Answer {
                 Until::Installed => machine.is_installed() || machine.boot.has_ended(),
                 Until::Booted => machine.boot.has_ended() || job_failed,
                 Until::Job => !machine.job_is_running(),
-                Until::Ready => world.local_cluster(vm).is_ok_and(|(_, cluster)| {
+                Until::Joined if job_failed || machine.boot.failure.is_some() => true,
+                Until::Ready | Until::Joined => world.local_cluster(vm).is_ok_and(|(_, cluster)| {
                     let Some(group) = group else { return true };
                     let mut order = (laggard..group.nodes.len()).chain(0..laggard);
                     let late = order.find(|index| !world.is_ready(cluster, group, &group.nodes[*index]));
@@ -39,6 +40,19 @@ pub(super) async fn wait(session: &Session, request: &Request) -> Answer {
     };
     let waited = session.wait(timeout, holds).await;
     session.read(|world| world.status(vm, group, waited)).await
+}
+
+/// Adds to an order's `answer` what its `then` asks for, if that fits.
+pub(super) async fn afterwards(session: &Session, then: Option<&Request>, answer: Value) -> Value {
+    let status = match then {
+        None => return answer,
+        Some(then) if then.until.is_some() => wait(session, then).await,
+        Some(then) => session.read(|world| world.status(&session.vm, then.group.as_ref(), 0)).await,
+    };
+    let Ok(status) = status else { return answer };
+    let mut both = answer.clone();
+    both["status"] = status;
+    if both.to_string().len() + 40 < ANSWER_LIMIT { both } else { answer }
 }
 
 impl World {

@@ -112,7 +112,12 @@ fn openssl_opens_objects_on_the_disk_that_they_were_sealed_to_and_on_no_other() 
     let mut chance = fastrand::Rng::with_seed(1);
     large["data"] = json!({ "noise": String::from_iter((0..150_000).map(|_| chance.alphanumeric())) });
     let request = Request::Apply { set: "user", digest: "digest".into(), objects: vec![large.clone()], prune: vec![] };
-    let guard = Guard { nonce: status["nonce"].as_str().unwrap().into(), expires: now() + 600, uid: Some(UID.into()) };
+    let guard = Guard {
+        nonce: status["nonce"].as_str().unwrap().into(),
+        expires: now() + 600,
+        uid: Some(UID.into()),
+        then: None,
+    };
     assert_eq!(request.parameters(Some(&guard), None), None);
     let sealed = request.parameters(Some(&guard), status["key"].as_str()).unwrap();
     assert_eq!(Vec::from_iter(sealed.iter().map(|(name, _)| name)), ["RKE2_SEALED_0", "RKE2_SEALED_1"]);
@@ -180,7 +185,7 @@ fn a_founder_has_the_networks_objects_in_its_folder_until_they_are_applied() {
     vm.world().kinds.extend([("v1", vec!["ConfigMap"]), ("helm.cattle.io/v1", vec!["HelmChartConfig"])]);
     let config = [object("helm.cattle.io/v1", "HelmChartConfig", Some("kube-system"), "rke2-calico")];
     let status = vm.ctl("status", json!({}));
-    let guard = Guard { nonce: status["nonce"].as_str().unwrap().into(), expires: now() + 600, uid: None };
+    let guard = Guard { nonce: status["nonce"].as_str().unwrap().into(), expires: now() + 600, uid: None, then: None };
     let request = Request::Found { id: "1".into(), objects: config.to_vec() };
     assert_eq!(request.parameters(Some(&guard), None), None, "a chart's values may be secret");
     check(&vm.call("found", &request.parameters(Some(&guard), status["key"].as_str()).unwrap()), "ok", "");
