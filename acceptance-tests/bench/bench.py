@@ -32,14 +32,16 @@ def main() -> int:
     parser.add_argument("--binaries", type=Path, required=True, help="the folder of the provider and the sandbox")
     parser.add_argument("--runs", type=int, default=7, help="how often to time a short command")
     parser.add_argument("--create-speed", type=float, default=1, help="the sandbox's speed for `create`")
-    parser.add_argument("--scale-speed", type=float, default=20, help="the sandbox's speed for `scale`")
+    parser.add_argument("--upgrade-speed", type=float, default=5, help="the sandbox's speed for timing `upgrade`")
+    parser.add_argument("--scale-speed", type=float, default=20, help="the sandbox's speed for `scale` and `large`")
     parser.add_argument("--agents", type=int, nargs=2, default=[100, 1000], help="the two sizes for `scale`")
     given = parser.parse_args()
     if unknown := set(given.measures) - set(MEASURES):
         parser.error(f"{', '.join(unknown)} is none of {', '.join(MEASURES)}")
     if sys.platform != "linux" or not Path(GNU_TIME).exists():
         parser.error(f"this needs Linux, and GNU time at {GNU_TIME}")
-    options = Options(given.binaries.resolve(), given.runs, given.create_speed, given.scale_speed, tuple(given.agents))
+    speeds = (given.create_speed, given.upgrade_speed, given.scale_speed)
+    options = Options(given.binaries.resolve(), given.runs, *speeds, tuple(given.agents))
 
     show("Measure", "This provider", "Beside it", "Target", "")
     print("|---|---|---|---|---|")
@@ -55,8 +57,9 @@ def main() -> int:
         for row in measured:
             show(row.measure, row.ours, row.beside, row.target, VERDICTS[row.met])
         rows += measured
-    if "create" in given.measures:
-        print(f"\n{chain.table()}")
+    for name, links in [("create", chain.create), ("upgrade", lambda: chain.upgrade(3, 3))]:
+        if name in given.measures:
+            print(f"\n{chain.table(links())}")
     print(f"\nOn {machine()}. The load was {', '.join(loads)}.")
     return int(any(row.met is False for row in rows))
 

@@ -1,4 +1,4 @@
-"""The longest chain of waits in a create: what a provider that took no time at all would still need.
+"""The longest chain of waits in a create and in an upgrade: what a provider that took no time at all would still need.
 
 Each wait is read from the sandbox's source, so that the chain follows the sandbox. Whatever could overlap with these is
 left out, such as the storage account, the roles' propagation, and the delivery of every Run Command.
@@ -26,7 +26,10 @@ def node(file: str, pattern: str) -> int:
     return wait(f"sandbox-simulated/src/{file}.rs", pattern)
 
 
-def links() -> list[tuple[str, str, int]]:
+Link = tuple[str, str, int]
+
+
+def create() -> list[Link]:
     """Terraform's graph puts the three resources in a row."""
     boot = azure("BOOT") + node("power", r"after\((\d+) \+ lag")
     install = node("boot", r"Prepare => session.simulation.pause\((\d+)") + node(
@@ -53,10 +56,34 @@ def links() -> list[tuple[str, str, int]]:
     ]
 
 
-def seconds() -> int:
-    return sum(seconds for _, _, seconds in links())
+def upgrade(servers: int, batches: int) -> list[Link]:
+    """A surge of one server, and then `batches` of agents, each in the room that the last has left."""
+    made = {what: seconds for _, what, seconds in create()}
+    boot = made["The servers boot"] + made["They prepare the host and install RKE2"]
+    initialisation = made["The cloud controller initialises their Nodes"]
+    promotion = made["etcd promotes them, one at a time"] // 2
+    drain = node("commands/changes", r"const GRACE_SECONDS: u64 = (\d+)")
+    report, deletion, model = azure("COMMAND_REPORT"), azure("COMPUTE_DELETE"), azure("COMPUTE_UPDATE")
+
+    def roll(resource: str, count: int, start: int) -> list[Link]:
+        return [
+            (resource, "The model is written", model),
+            ("", f"New nodes boot and install RKE2, {count} times", count * boot),
+            ("", "They start it, and are initialised", count * (start + initialisation)),
+            ("", "Azure hears that they are Ready", count * report),
+            ("", "The old nodes' pods end", count * drain),
+            ("", "Azure hears of that", count * report),
+            ("", "Their VMs are deleted", count * deletion),
+        ]
+
+    server = made["RKE2 starts on the founder"] + promotion
+    return [*roll("`rke2_cluster`", servers, server), *roll("`rke2_nodepool`", batches, made["RKE2 starts"])]
 
 
-def table() -> str:
-    rows = [("Resource", "Wait", "Seconds"), ("---", "---", "--:"), *links(), ("", "**The chain**", seconds())]
+def seconds(links: list[Link]) -> int:
+    return sum(seconds for _, _, seconds in links)
+
+
+def table(links: list[Link]) -> str:
+    rows = [("Resource", "Wait", "Seconds"), ("---", "---", "--:"), *links, ("", "**The chain**", seconds(links))]
     return "\n".join(f"| {resource} | {what} | {length} |" for resource, what, length in rows)

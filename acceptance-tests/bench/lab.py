@@ -48,6 +48,10 @@ class Cost:
     arm_requests: list[dict[str, Any]]
 
     @property
+    def commands(self) -> int:
+        return sum(request["method"] == "PUT" and "/runCommands/" in request["url"] for request in self.arm_requests)
+
+    @property
     def throttled(self) -> int:
         return sum(request["status"] == 429 for request in self.arm_requests)
 
@@ -65,6 +69,13 @@ class Sandbox:
 
     def report(self) -> Any:
         return json.loads(self.run(self.binaries / "rke2-sandbox", "report", "--json"))
+
+    def large_subnet(self) -> str:
+        """Makes one for 32,000 VMs beside the usual one, and returns its id."""
+        subnet = self.environment["TF_VAR_subnet_id"].rsplit("/", 1)[0] + "/large"
+        body = json.dumps({"properties": {"addressPrefix": "10.0.128.0/17"}})
+        self.run(self.binaries / "rke2-sandbox", "arm", "PUT", f"{subnet}?api-version=2024-05-01", body)
+        return subnet
 
     def demand_ready(self, count: int, version: str) -> None:
         report = self.report()

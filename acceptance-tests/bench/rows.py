@@ -25,6 +25,7 @@ class Options:
     binaries: Path
     runs: int
     create_speed: float
+    upgrade_speed: float
     scale_speed: float
     agents: tuple[int, int]
 
@@ -98,8 +99,38 @@ def create(options: Options) -> Iterator[Row]:
             our_time, their_time = threads.map(lambda workspace: workspace.terraform(*APPLY), [ours, theirs])
         our_world.demand_ready(13, VERSION)
     measure = f"Create of 3 servers and 10 agents, `--speed {speed:g}`"
-    yield share(f"{measure}, to Ready", our_time, "the chain", chain.seconds() / speed, 1.15)
+    yield share(f"{measure}, to Ready", our_time, "the chain", chain.seconds(chain.create()) / speed, 1.08)
     yield Row(f"{measure}, bare resources", "", f"azurerm {their_time:.0f} s")
+
+
+def upgraded(options: Options, speed: float, pools: int, agents: int) -> tuple[Cost, Cost]:
+    """What it costs to create three servers and these pools, and to upgrade them by one minor version."""
+    with sandbox(options.binaries, speed) as world:
+        cluster = Workspace(world, "pools", pools=pools, agents_per_pool=agents)
+        if pools * agents > 1000:
+            cluster.set(large_subnet_id=world.large_subnet())
+        made = cluster.cost(*APPLY)
+        cluster.set(rke2_version=NEXT_VERSION)
+        changed = cluster.cost(*APPLY)
+        world.demand_ready(3 + pools * agents, NEXT_VERSION)
+        return made, changed
+
+
+def upgrade(options: Options) -> Iterator[Row]:
+    made, changed = upgraded(options, 30, 1, 3)
+    yield at_most("Commands to create 3 + 3, `--speed 30`", made.commands, "", 12)
+    yield at_most("Commands to upgrade them", changed.commands, "", 32)
+    yield at_most("ARM requests in that upgrade", len(changed.arm_requests), "", 1000)
+    speed = options.upgrade_speed
+    _, changed = upgraded(options, speed, 1, 3)
+    forced = chain.seconds(chain.upgrade(3, 3)) / speed
+    yield share(f"Upgrade of 3 + 3, `--speed {speed:g}`", changed.seconds, "the chain", forced, 1.15)
+
+
+def large(options: Options) -> Iterator[Row]:
+    _, changed = upgraded(options, options.scale_speed, 5, 1000)
+    yield at_most("Peak memory, upgrading 5 pools of 1,000", changed.peak_mib, " MiB", 80)
+    yield at_most("Requests throttled", changed.throttled, "", 0, f"of {len(changed.arm_requests):,}")
 
 
 def is_next_page(request: dict[str, Any]) -> bool:
@@ -120,18 +151,18 @@ def life_of_a_cluster(options: Options, agents: int) -> dict[str, Cost]:
 
 def scale(options: Options) -> Iterator[Row]:
     few, many = options.agents
-    small, large = (life_of_a_cluster(options, agents) for agents in options.agents)
+    small, big = (life_of_a_cluster(options, agents) for agents in options.agents)
     sizes = f"{few:,} and {many:,} agents"
-    yield at_most(f"Peak memory, {many:,} agents", max(cost.peak_mib for cost in large.values()), " MiB", 60)
+    yield at_most(f"Peak memory, {many:,} agents", max(cost.peak_mib for cost in big.values()), " MiB", 60)
 
-    refreshes = [costs["Refresh"].arm_requests for costs in (small, large)]
+    refreshes = [costs["Refresh"].arm_requests for costs in (small, big)]
     first = [sum(r["status"] != 429 and not is_next_page(r) for r in requests) for requests in refreshes]
     figures = " and ".join(str(len(requests)) for requests in refreshes)
     beside = f"without later pages and retries, {first[0]} and {first[1]}"
     yield Row(f"ARM requests in a refresh, {sizes}", figures, beside, "only paging grows", first[1] <= first[0])
 
     for step in ["Create", "Upgrade"]:
-        a, b = small[step], large[step]
+        a, b = small[step], big[step]
         throttled = f"{a.throttled:,} and {b.throttled:,} requests were throttled"
         yield Row(f"{step}, {sizes}", "all Ready", throttled, "no failure", True)
         for name, form, before, after in [
@@ -149,4 +180,4 @@ def scale(options: Options) -> Iterator[Row]:
             )
 
 
-MEASURES = {measure.__name__: measure for measure in [validate, plan, create, scale]}
+MEASURES = {measure.__name__: measure for measure in [validate, plan, create, upgrade, scale, large]}

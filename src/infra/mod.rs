@@ -37,7 +37,7 @@ pub use concurrency::{all, backoff, fan_out, lock, merge_again};
 pub use dns_record::DnsRecord;
 pub use identity::Identity;
 pub use instances::{Instance, suffix_of};
-pub use issuer::{IssuerAccount};
+pub use issuer::IssuerAccount;
 pub use names::{ClusterIds, StoreIds, group_of, scale_set_in};
 pub use private_endpoint::{PrivateEndpoint, SERVICES, zone_group};
 pub use recovery::WholeStore;

@@ -80,6 +80,9 @@ impl NodeSpec<'_> {
         if let Some(roots) = &self.settings.trusted_ca_pem {
             write("/etc/rke2-azure/trusted-ca.pem", "0644", roots);
         }
+        if self.server.as_ref().is_some_and(|server| server.etcd_disk_size_gb.is_some()) {
+            write(scripts::ETCD_DISK.path, scripts::ETCD_DISK.mode, &scripts::ETCD_DISK.text());
+        }
         for (name, hook) in [("pre", &self.machine.pre_userdata), ("post", &self.machine.post_userdata)] {
             if let Some(hook) = hook.as_ref().filter(|hook| !hook.meaning().is_empty()) {
                 write(&format!("/etc/rke2-azure/{name}-userdata"), "0700", Script::as_str(hook));
@@ -122,6 +125,7 @@ pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Res
         outbound_type: OutboundType::LoadBalancer,
         auto_repair: false,
         server: (role == Role::Server).then(|| ServerSpec {
+            etcd_disk_size_gb: None,
             tls_san: &tls_san,
             addresses: names[..4].to_vec(),
             access: Default::default(),

@@ -51,6 +51,7 @@ pub struct ServerSpec<'a> {
     pub public_api: bool,
     pub etcd: &'a Etcd,
     pub security_responder: bool,
+    pub etcd_disk_size_gb: Option<u32>,
     pub snapshot_container_url: &'a str,
     pub replica: Option<StoreUrls>,
 }
@@ -70,11 +71,14 @@ impl NodeSpec<'_> {
             api_url: self.api_url,
             auto_repair: self.auto_repair,
             server: self.server.as_ref().map(
-                |&ServerSpec { tls_san, ref access, public_api, etcd, security_responder, .. }| ServerMeaning {
+                |&ServerSpec {
+                     tls_san, ref access, public_api, etcd, etcd_disk_size_gb, security_responder, ..
+                 }| ServerMeaning {
                     tls_san,
                     access,
                     public_api,
                     etcd,
+                    etcd_disk_size_gb,
                     security_responder,
                 },
             ),

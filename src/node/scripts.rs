@@ -52,6 +52,9 @@ const BOOT_UNITS: &[File] = files!("/etc/systemd/system/", "0644": "rke2-azure-b
 const SERVER_UNITS: &[File] =
     files!("/etc/systemd/system/", "0644": "rke2-azure-snapshots.service", "rke2-azure-snapshots.timer");
 
+/// Only a server that has such a disk gets this.
+pub const ETCD_DISK: File = files!("/var/lib/rke2-azure/", "0700": "etcd_disk.sh")[0];
+
 /// Modules that both the boot and the verbs import. A command brings its own copy, never using the disk's.
 const MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "host.py", "cloud.py", "kube.py");
 const SERVER_MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "snapshots.py", "deferred.py");

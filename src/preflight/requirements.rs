@@ -12,9 +12,9 @@ use tfplugin::{Draft, Object, Path};
 
 use crate::infra::{ClusterIds, catalog, network};
 use crate::spec::{
-    Address, Cidr, Cluster, ClusterId, ClusterName, Cni, DataDisk, DiskType, GroupName, Image, ImageReference,
-    ImageVersion, Location, Machine, MaxSurge, NodePool, NodeSettings, OutboundType, PoolName, Priority, PurchasePlan,
-    Rke2Config, SubnetId, VaultId, VmSize, Zone,
+    Address, Cidr, Cluster, ClusterId, ClusterName, Cni, ControlPlane, DataDisk, DiskType, GroupName, Image,
+    ImageReference, ImageVersion, Location, Machine, MaxSurge, NodePool, NodeSettings, OutboundType, PoolName,
+    Priority, PurchasePlan, Rke2Config, SubnetId, VaultId, VmSize, Zone,
 };
 
 /// One scale set.
@@ -106,7 +106,13 @@ impl Requirements {
     fn of_machine<M: Object>(draft: &Draft<M>, base: Path) -> Self {
         let at = |name| base.attribute(name);
         let is_on = |name| draft.get(at(name)) == Some(true);
-        let data_disks: Vec<DataDisk> = draft.get(at("data_disks")).unwrap_or_default();
+        let mut data_disks: Vec<DataDisk> = draft.get(at("data_disks")).unwrap_or_default();
+        if base != Path::default() {
+            let os_disk_storage_account_type = draft.get(at("os_disk_storage_account_type")).unwrap_or_default();
+            let machine = Machine { os_disk_storage_account_type, ..Machine::default() };
+            data_disks
+                .extend(ControlPlane { machine, etcd_disk_size_gb: draft.get(at("etcd_disk_size_gb")) }.etcd_disk());
+        }
         let hardware = Hardware {
             size: draft.get::<VmSize>(at("vm_size")).map(Name::of),
             zones: draft.get::<Vec<Zone>>(at("zones")).iter().flatten().map(Zone::to_string).collect(),

@@ -30,7 +30,7 @@ impl Planner for Cluster {
 
     async fn plan(client: &Client, run: &Run<'_>, plan: &mut Plan<Self>) -> Result<()> {
         let prior = plan.prior.clone();
-        plan_image(plan, &"control_plane".into(), prior.as_ref().map(|prior| &prior.control_plane));
+        plan_image(plan, &"control_plane".into(), prior.as_ref().map(|prior| &prior.control_plane.machine));
         if let Some(prior) = &prior {
             let subject = format!("the cluster {}", prior.name);
             expiry::warn(run, &subject, &prior.outputs.certificates_expire_at, "control_plane.node_generation");

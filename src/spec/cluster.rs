@@ -13,8 +13,8 @@ use super::policy::Change::*;
 use super::policy::{Condition, TURNED_OFF, private, public};
 use super::values::text::literal;
 use super::{
-    Address, Airgap, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Config, Cron, GroupName,
-    HelmChart, HttpProxy, IdentityId, Location, MAX_TAGS, Machine, Manifest, Node, OutboundType, Registry,
+    Address, Airgap, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Config, ControlPlane, Cron,
+    GroupName, HelmChart, HttpProxy, IdentityId, Location, MAX_TAGS, Manifest, Node, OutboundType, Registry,
     RegistryHost, ReleaseName, Rke2Config, Rotation, SnapshotName, State, SubjectAltName, SubnetId, Tags, Timeouts,
     VaultId, Version,
 };
@@ -43,7 +43,7 @@ pub struct ClusterConfig {
     /// The servers. No edit here replaces the cluster. Terraform drops a misspelt key of an object without a word, so
     /// check in the plan that each took effect.
     #[tf(default)]
-    pub control_plane: Machine,
+    pub control_plane: ControlPlane,
     /// Whether the API can be reached only through the virtual network.
     #[tf(default = true, policy = public(Refuse))]
     pub private_cluster_enabled: bool,

@@ -11,8 +11,8 @@ use super::policy::Change::*;
 use super::policy::{Condition, TURNED_ON, private, public};
 use super::values::text::literal;
 use super::{
-    Address, AdminUsername, Caching, DiskEncryptionSetId, DiskType, ImageId, ImageVersion, LabelKey, LabelValue,
-    MarketplaceName, Rke2Config, Role, Script, SshPublicKey, SysctlName, SysctlValue, Taint, VmSize, Zone,
+    Address, AdminUsername, Caching, ControlPlane, DiskEncryptionSetId, DiskType, ImageId, ImageVersion, LabelKey,
+    LabelValue, MarketplaceName, Rke2Config, Role, Script, SshPublicKey, SysctlName, SysctlValue, Taint, VmSize, Zone,
 };
 
 /// The most VMs that Azure allows in a scale set.
@@ -222,11 +222,13 @@ const ANOTHER_DISK_TYPE: Condition = Condition {
 
 /// Azure turns trusted launch on beside data disks only in an upgrade mode in which it replaces VMs itself, undrained.
 const OFF_OR_BESIDE_DISKS: Condition = Condition {
-    subject: "Turning it off, or on with `data_disks`,",
+    subject: "Turning it off, or on with disks beside the OS disk,",
     part: None,
     holds: |it| {
-        let [before, after] = it.object::<Machine>();
-        before.trusted_launch_enabled || !before.data_disks.is_empty() || !after.data_disks.is_empty()
+        // A pool reads as servers without a disk for etcd.
+        let [before, after] = it.object::<ControlPlane>();
+        let has_disks = |it: &ControlPlane| !it.data_disks.is_empty() || it.etcd_disk().is_some();
+        before.trusted_launch_enabled || has_disks(&before) || has_disks(&after)
     },
 };
 

@@ -8,6 +8,7 @@ mod access;
 mod cluster;
 mod cluster_data;
 mod common;
+mod control_plane;
 mod ingress;
 mod machine;
 mod node_pool;
@@ -29,6 +30,7 @@ pub use cluster::{
 };
 pub use cluster_data::{API_PORT, ClusterData, SUPERVISOR_PORT, TokenLocation};
 pub use common::{Node, Timeouts};
+pub use control_plane::{ControlPlane, ETCD_LUN};
 pub use machine::{DataDisk, Image, ImageReference, Machine, PurchasePlan};
 pub use node_pool::{NodePool, NodePoolConfig, NodePoolOutputs, UpgradeSettings};
 pub use node_settings::{Airgap, HttpProxy, NodeSettings, Registry, without_blanks};

@@ -41,6 +41,7 @@ pub struct ServerMeaning<'a> {
     pub public_api: bool,
     pub etcd: &'a Etcd,
     pub security_responder: bool,
+    pub etcd_disk_size_gb: Option<u32>,
 }
 
 /// Sixteen hexadecimal digits that change when a running node could not become what the user now asks for.
@@ -57,7 +58,7 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
         "identity_client_id": meaning.identity_client_id,
         "api_url": meaning.api_url,
         "auto_repair": meaning.auto_repair,
-        "server": server.map(|ServerMeaning { tls_san, access, public_api, etcd, security_responder }| json!({
+        "server": server.map(|ServerMeaning { tls_san, access, public_api, etcd, etcd_disk_size_gb, security_responder }| json!({
             "tls_san": tls_san,
             "access": access.meaning(),
             "public_api": public_api,
@@ -65,6 +66,7 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
             "snapshot_retention": etcd.snapshot_retention,
             "replica_statestore_id": etcd.replica_statestore_id.as_ref().map(lower),
             "security_responder": security_responder,
+            "etcd_disk_size_gb": etcd_disk_size_gb,
         })),
     }));
     short_hash(&document.to_string(), 16)

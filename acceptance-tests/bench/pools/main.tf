@@ -16,6 +16,12 @@ variable "rke2_version" {
   default = "v1.35.7+rke2r1"
 }
 
+# For more than a thousand agents.
+variable "large_subnet_id" {
+  type    = string
+  default = null
+}
+
 resource "rke2_statestore" "demo" {
   name                = "demo"
   resource_group_name = var.resource_group_name
@@ -29,7 +35,10 @@ resource "rke2_cluster" "demo" {
   control_plane = { node_count = 3 }
 
   # Each node takes a /24, so the default has room for 256.
-  network_profile = { pod_cidr = "10.48.0.0/13" }
+  network_profile = {
+    pod_cidr          = "10.64.0.0/11"
+    outbound_ip_count = var.large_subnet_id == null ? 1 : 8
+  }
 }
 
 resource "rke2_nodepool" "general" {
@@ -37,4 +46,5 @@ resource "rke2_nodepool" "general" {
   name         = "general${count.index}"
   cluster_data = rke2_cluster.demo.cluster_data
   node_count   = var.agents_per_pool
+  subnet_id    = var.large_subnet_id
 }

@@ -248,6 +248,7 @@ pub fn furnished() -> Stack {
     for (resource, edit) in [(STORE, store), (CLUSTER, cluster), (POOL, machine), (POOL, pool)] {
         stack.edit(resource, &edit);
     }
+    stack.edit(CLUSTER, &json!({ "control_plane": { "etcd_disk_size_gb": 32 } }));
     stack
 }
 
@@ -267,6 +268,12 @@ pub fn of_furnished() -> Vec<Edit> {
                 "api_private_ip_address": null,
             }),
         ),
+        within("control_plane", json!({ "etcd_disk_size_gb": 64 })),
+        vec![(
+            CLUSTER,
+            json!({ "control_plane": { "etcd_disk_size_gb": null,
+            "data_disks": [{ "lun": 0, "disk_size_gb": 32, "storage_account_type": "Standard_LRS" }] } }),
+        )],
         each(POOL, json!({ "eviction_policy": "Deallocate", "spot_max_price": 0.5, "min_count": 2, "max_count": 4 })),
         vec![(POOL, json!({ "auto_scaling_enabled": false, "min_count": null, "max_count": null }))],
         of_machines(json!({

@@ -1,7 +1,6 @@
 //! Edits that Azure takes only in a new scale set.
 
-use acceptance_tests::markers;
-use fault_sweep::{CLUSTER, POOL, Report, STORE, SUBNET_ID, Stack, Story, assert_mentions, story};
+use fault_sweep::{CLUSTER, POOL, Report, STORE, SUBNET_ID, Stack, Story, assert_mentions, markers, story};
 use serde_json::{Value, json};
 
 fn scale_sets(report: &Report) -> Vec<&str> {
@@ -75,6 +74,7 @@ fn servers_go_from_ubuntu_in_no_zone_to_rhel_in_three_and_keep_their_data() {
         story.fault("write-marker before");
         let snapshot = story.snapshot();
         stack.servers()["zones"] = json!(["1", "2", "3"]);
+        stack.servers()["etcd_disk_size_gb"] = 64.into();
         stack.servers()["source_image_reference"] =
             json!({ "publisher": "RedHat", "offer": "RHEL", "sku": "9-lvm-gen2" });
         assert_mentions(&story.apply(&stack), &["will replace 3 servers", "will move to the scale set demo-server--b"]);
@@ -82,6 +82,13 @@ fn servers_go_from_ubuntu_in_no_zone_to_rhel_in_three_and_keep_their_data() {
         moved.assert_ready(3, 1);
         assert_eq!(scale_sets(&moved), ["demo-general", "demo-server--b"]);
         assert_eq!(markers(&moved), ["before"]);
+        let model = &moved.resource("virtualMachineScaleSets", "demo-server--b")["properties"]["virtualMachineProfile"];
+        let disk = &model["storageProfile"]["dataDisks"][0];
+        assert_eq!(json!([disk["lun"], disk["diskSizeGB"], disk["caching"]]), json!([0, 64, "None"]));
+        assert!(moved.servers()[0].files().contains_key("/var/lib/rke2-azure/etcd_disk.sh"));
+        let mut clash = stack.clone();
+        clash.servers()["data_disks"] = json!([{ "lun": 0, "disk_size_gb": 8 }]);
+        assert_mentions(&story.plan_fails(&clash), &["etcd_disk_size_gb takes lun = 0"]);
         let mut zones = Vec::from_iter(
             story.attributes(CLUSTER)["nodes"].as_array().unwrap().iter().map(|it| it["zone"].to_string()),
         );

@@ -17,9 +17,11 @@ use super::workloads;
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{Found, Infrastructure, Objects, ServerModel};
 use crate::engine::execute::access::{self, Access};
-use crate::engine::execute::endpoints::{Hosted};
-use crate::engine::execute::{Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set, succession};
-use crate::engine::observe::{Fleet, Inventory, Listing, Prerequisites, Servers, Move};
+use crate::engine::execute::endpoints::Hosted;
+use crate::engine::execute::{
+    Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set, succession,
+};
+use crate::engine::observe::{Fleet, Inventory, Listing, Move, Prerequisites, Servers};
 use crate::engine::reconcile::{ATTEMPTS, Reconciler, retry};
 use crate::engine::{explain, pool};
 use crate::error::{Error, Result};

@@ -137,6 +137,7 @@ impl<'a> AgentModel<'a> {
             subnet: (**pool.subnet()).clone(),
             security_group: self.ids.security_group(Role::Agent),
             pools: pool.attachments().pools,
+            etcd_disk: None,
             spot: (pool.priority == Priority::Spot).then_some((pool.eviction_policy, pool.spot_max_price)),
             auto_repair: pool.auto_repair_enabled,
         })

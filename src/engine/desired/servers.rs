@@ -64,6 +64,7 @@ impl<'a> ServerModel<'a> {
                 access: cluster.api_access(facts),
                 public_api: !cluster.private_cluster_enabled,
                 etcd: &cluster.etcd,
+                etcd_disk_size_gb: cluster.control_plane.etcd_disk_size_gb,
                 security_responder: cluster.addons.security_responder,
                 snapshot_container_url: &facts.container_url,
                 replica: cluster.replica().map(|replica| replica.urls(self.cloud)),
@@ -86,6 +87,7 @@ impl<'a> ServerModel<'a> {
             subnet: (*cluster.subnet_id).clone(),
             security_group: ids.security_group(Role::Server),
             pools: cluster.attachments().pools,
+            etcd_disk: cluster.control_plane.etcd_disk(),
             spot: None,
             auto_repair: false,
         })

@@ -18,8 +18,10 @@ use crate::engine::observe::Servers;
 use crate::error::{Error, Result};
 use crate::infra::StoreIds;
 use crate::node::objects::ObjectSet;
-use crate::node::protocol::{Acknowledged, Applied, Blocked, Drained, Fetched, Request, Status, StoreUrls, Stored, Group, Until};
-use crate::stored::{Credentials};
+use crate::node::protocol::{
+    Acknowledged, Applied, Blocked, Drained, Fetched, Group, Request, Status, StoreUrls, Stored, Until,
+};
+use crate::stored::Credentials;
 
 /// All that an action on the servers refers to, as of the decision.
 pub struct ServerSteps<'a> {

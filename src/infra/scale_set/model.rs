@@ -91,7 +91,7 @@ impl ScaleSetSpec<'_> {
                 "diskSizeGB": machine.os_disk_size_gb,
                 "managedDisk": managed(machine.os_disk_storage_account_type),
             },
-            "dataDisks": Vec::from_iter(machine.data_disks.iter().map(data_disk)),
+            "dataDisks": Vec::from_iter(self.etcd_disk.iter().chain(&machine.data_disks).map(data_disk)),
         })
     }
 

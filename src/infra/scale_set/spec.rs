@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::infra::json::{self, overlay, share, text};
 use crate::infra::resource::ResourceSpec;
 use crate::infra::tags;
-use crate::spec::{EvictionPolicy, Machine};
+use crate::spec::{DataDisk, EvictionPolicy, Machine};
 use crate::stored::UserData;
 
 const PROFILE: &str = "/properties/virtualMachineProfile";
@@ -27,6 +27,7 @@ pub struct ScaleSetSpec<'a> {
     pub security_group: ResourceId,
     /// Each backend pool of ours, and whether the VMs are in it.
     pub pools: Vec<(ResourceId, bool)>,
+    pub etcd_disk: Option<DataDisk>,
     pub spot: Option<(EvictionPolicy, f64)>,
     pub auto_repair: bool,
 }

@@ -114,6 +114,12 @@ phase=prepare
 [[ -e $STATE/done/install ]] || meet_requirements
 apply_kernel_settings || fail "the kernel refused a setting in $REFUSED_SETTINGS: check sysctls"
 fence_pods_in
+if [[ -e $HERE/etcd_disk.sh ]]; then
+  # shellcheck source=src/node/scripts/etcd_disk.sh
+  source "$HERE/etcd_disk.sh"
+  mount_etcd_disk
+  [[ -e $STATE/done/install ]] || set_old_etcd_aside
+fi
 once secrets step secrets
 once install install_rke2
 once join step join

@@ -35,6 +35,7 @@ fn with_spec<T>(cluster: &Cluster, role: Role, read: impl FnOnce(NodeSpec<'_>) -
         outbound_type: cluster.network_profile.outbound_type,
         auto_repair: false,
         server: (role == Role::Server).then(|| ServerSpec {
+            etcd_disk_size_gb: None,
             tls_san: &cluster.tls_san,
             addresses: vec!["10.0.0.4".into()],
             access: Default::default(),

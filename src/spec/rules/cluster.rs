@@ -7,8 +7,8 @@ use tfplugin::{Diagnostics, Draft, Path};
 
 use super::Rules;
 use crate::spec::{
-    Address, Cidr, Cluster, HelmChart, HttpProxy, IdentityId, Manifest, NoProxyEntry, NodeSettings, OutboundType,
-    Registry, RegistryHost, ReleaseName, Rke2Config, Role, VaultId,
+    Address, Cidr, Cluster, DataDisk, ETCD_LUN, HelmChart, HttpProxy, IdentityId, Manifest, NoProxyEntry, NodeSettings,
+    OutboundType, Registry, RegistryHost, ReleaseName, Rke2Config, Role, VaultId,
 };
 
 impl Cluster {
@@ -18,6 +18,7 @@ impl Cluster {
         let settings = rules.known_settings();
         rules.machine(&"control_plane".into(), Role::Server, &settings);
         rules.server_count();
+        rules.etcd_disk();
         rules.access();
         rules.api_access();
         rules.ranges();
@@ -43,6 +44,15 @@ impl Rules<'_, Cluster> {
             trusted_ca_pem: self.get("trusted_ca_pem"),
             http_proxy_config: self.get("http_proxy_config"),
             ..NodeSettings::default()
+        }
+    }
+
+    fn etcd_disk(&mut self) {
+        let disks: Vec<DataDisk> = self.get("control_plane.data_disks").unwrap_or_default();
+        if self.get::<u32>("control_plane.etcd_disk_size_gb").is_some() && disks.iter().any(|disk| disk.lun == ETCD_LUN)
+        {
+            let detail = format!("The disk of etcd_disk_size_gb takes lun = {ETCD_LUN}. Give this one another.");
+            self.refuse("control_plane.data_disks", detail);
         }
     }
 

@@ -5,6 +5,7 @@ mod boot;
 #[cfg(target_os = "linux")]
 mod ctl;
 #[cfg(target_os = "linux")]
+mod etcd_disk;
 mod guards;
 #[cfg(target_os = "linux")]
 mod install;

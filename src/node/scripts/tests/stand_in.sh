@@ -64,6 +64,9 @@ case "$program $*" in
   pvs*) printf '  %s\n' /dev/sda4 /dev/nvme0n1p2 /dev/nvme1n1 ;;
   journalctl*) cat "$FIXTURE/journal" ;;
   uname*) cat "$FIXTURE/machine" ;;
+  "mountpoint -q $data"*) [[ -e $FIXTURE/mounted ]] ;;
+  "udevadm info "*) cat "$FIXTURE${4#--name=}" ;;
+  "mount "*) touch "$FIXTURE/mounted" ;;
   mountpoint*) grep -q sles /etc/os-release ;;
   "iptables "*" -C "* | getent* | rpm*) exit 1 ;;
 esac

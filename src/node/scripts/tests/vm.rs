@@ -28,9 +28,9 @@ pub const SLES: &str = "ID=\"sles\"\nID_LIKE=\"suse\"\nVERSION_ID=\"15.7\"\n";
 
 const STAND_INS: &str = "chcon crictl curl df dnf fagenrules getent growpart iptables journalctl kubectl lvextend lvs \
     modprobe mountpoint pvresize pvs restorecon rke2 rpm setsebool sysctl systemctl systemd-run uname \
-    update-ca-certificates update-ca-trust useradd zypper";
+    update-ca-certificates update-ca-trust useradd zypper blkid chattr mkfs.ext4 mount udevadm";
 
-const ENTER: &str = r#"for folder in etc var opt sys usr/local; do mount --bind "$FIXTURE/$folder" "/$folder" || exit; done
+const ENTER: &str = r#"for folder in etc var opt sys usr/local; do /bin/mount --bind "$FIXTURE/$folder" "/$folder" || exit; done
     hostname demo-server00000A && ulimit -d "$(<"$FIXTURE/memory")" && exec timeout 50 bash "$@""#;
 
 pub struct Vm {
