@@ -241,6 +241,11 @@ impl Authenticator {
         }
         let required =
             |claim: &String| claims[claim].as_str().with_context(|| format!("oidc: claim {claim:?} not present"));
+        // Beyond 200 groups Entra ID points at Microsoft Graph, which wants a token that the API server does not have.
+        ensure!(
+            claims["_claim_names"][&groups.claim].is_null(),
+            "oidc: could not expand distributed claims: the user is in too many groups"
+        );
         if !uid.claim.is_empty() {
             required(&uid.claim)?;
         }

@@ -5,7 +5,7 @@ use sandbox_azure::{User, cloud};
 use serde_json::{Value, json};
 
 use super::infrastructure::{BLOB_CONTRIBUTOR, Model, SECRETS_USER, id, vault};
-use super::rig::{Rig, assert_mentions};
+use super::rig::{Rig, assert_mentions, name};
 
 const NONE: [&str; 0] = [];
 const OWN: &str = "https://kubernetes.default.svc.cluster.local";
@@ -57,11 +57,17 @@ async fn a_token_is_admin_then_plain_user_then_refused() {
     assert_eq!(sign_in(member("others")).await["admin"], false);
     assert_mentions(&sign_in(User::new(cloud::CLIENT_ID)).await, "expected audience");
     assert_mentions(&sign_in(User { v1: true, ..member("admins") }).await, "no authenticator has the issuer");
+    let crowded = User { groups: vec!["admins".into(); 201], ..User::new(APP) };
+    assert_mentions(&sign_in(crowded).await, "distributed claims");
     let forged = format!("sign-in {}AAAA", rig.sandbox.user_token(&member("admins")));
     assert_mentions(&rig.exec(server, &forged).await, "failed to verify signature");
     assert_mentions(&rig.exec(server, "sign-in").await, "401 Unauthorized");
     assert_eq!(rig.violations().await, NONE);
-    rig.fault("no-internet").await;
+    let rule = json!({
+        "priority": 100, "access": "Deny", "direction": "Outbound", "protocol": "*", "sourceAddressPrefix": "*",
+        "sourcePortRange": "*", "destinationAddressPrefix": "AzureActiveDirectory", "destinationPortRange": "*",
+    });
+    rig.provide(&id("Network/networkSecurityGroups/demo/securityRules/login"), json!({ "properties": rule })).await;
     assert_mentions(&sign_in(member("admins")).await, "authenticator not initialized");
 }
 
@@ -198,5 +204,5 @@ async fn the_apis_name_needs_its_record_and_every_servers_certificate() {
     rig.provide(&format!("{zone}/A/api"), json!({ "properties": record })).await;
     assert_eq!(dial().await["servers"], json!(["demo-server000000"]));
     rig.launch(&rig.model("server"), 2).await;
-    assert_mentions(&dial().await, "x509: the certificate of demo-server000001");
+    assert_mentions(&dial().await, &format!("x509: the certificate of {}", name(&rig.vms("server")[1])));
 }
