@@ -32,8 +32,11 @@ pub const DATA: &str = "/var/lib/rancher/rke2";
 pub const TLS: &str = "/var/lib/rancher/rke2/server/tls";
 /// Exists if the disk holds an etcd member.
 pub const ETCD_LOG: &str = "/var/lib/rancher/rke2/server/db/etcd/member/wal";
-/// Tells clusters apart. It travels with the bootstrap data, to servers that join and into snapshots.
-pub const CLUSTER_ID: &str = "/var/lib/rancher/rke2/server/cred/sandbox-cluster-id";
+/// Exists from the start of `--cluster-reset` until RKE2 next starts.
+pub const RESET_FLAG: &str = "/var/lib/rancher/rke2/server/db/reset-flag";
+/// Tells clusters apart. It travels with the bootstrap data, to servers that join and into snapshots, and nothing
+/// rotates it.
+pub const CLUSTER_ID: &str = "/var/lib/rancher/rke2/server/cred/ipsec.psk";
 
 /// The `PATH` of systemd's units and of Azure's agent.
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

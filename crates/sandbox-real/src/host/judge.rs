@@ -7,10 +7,10 @@ use sandbox_azure::machine::{Caller, Change, Command, CommandOutput, Vm, VmEvent
 use sandbox_nodes::checker::{Founding, Remains, Standing};
 use sandbox_nodes::protocol::{self, SETTINGS_PATH, Settings};
 
-use super::blocker;
 use super::fleet::{Fleet, State};
 use super::platform::Membership;
 use super::view::{self, Cluster, Members, Workloads};
+use super::{blocker, credentials};
 use crate::kube;
 
 /// One cluster at one moment.
@@ -58,6 +58,7 @@ pub fn notice(fleet: &Fleet) {
     let mut resets = Vec::new();
     for machine in machines.values_mut() {
         let Some((how, uid)) = fleet.platform.membership(machine) else { continue };
+        let uid = checker.identify(&uid, &machine.vm);
         let settings = machine.read(SETTINGS_PATH).and_then(|text| Settings::parse(&text).ok());
         let (name, incarnation) = settings.map(|settings| (settings.cluster, settings.incarnation)).unwrap_or_default();
         let founding = Founding { vm: &machine.vm, uid: &uid, name: &name, incarnation: &incarnation };
@@ -104,8 +105,10 @@ pub async fn watch(fleet: Arc<Fleet>) {
 
 /// A cluster is in use once an agent has registered.
 pub fn notice_use(fleet: &Fleet, cluster: &Cluster, workloads: &Workloads) {
-    if cluster.agents.iter().any(|name| workloads.node(name).is_some()) {
-        fleet.state().checker.used(&fleet.azure, &cluster.id);
+    if let Some(agent) = cluster.agents.iter().find(|name| workloads.node(name).is_some()) {
+        let checker = &mut fleet.state().checker;
+        checker.used(&fleet.azure, &cluster.id);
+        checker.agent_joined(&fleet.azure, &cluster.id, agent);
     }
 }
 
@@ -140,7 +143,7 @@ pub async fn command(
     }
     let before = if verb == Some("remove") { Sight::around(fleet, vm).await } else { None };
     let output = run.await?;
-    notice(fleet);
+    credentials::judge(fleet);
     if let Some(before) = before
         && let Some(after) = Sight::around(fleet, vm).await
     {

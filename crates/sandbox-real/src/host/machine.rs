@@ -18,8 +18,8 @@ pub struct Machine {
     pub superseded: bool,
     /// Whether it was the client, if anybody told this VM to found a cluster.
     pub told_by_client: Option<bool>,
-    /// An administrator's client of this server's API.
-    pub kube: Option<Kube>,
+    /// An administrator's client of this server's API, after the certificates that it was made from.
+    pub kube: Option<(String, Kube)>,
 }
 
 impl Machine {

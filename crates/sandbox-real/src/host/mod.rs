@@ -4,6 +4,7 @@ mod addons;
 mod balancer;
 mod blocker;
 mod cables;
+mod credentials;
 mod disks;
 mod dns;
 mod download;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use sandbox_azure::json::{items, text};
 use sandbox_azure::machine::{NodeReport, NodesReport};
-use sandbox_nodes::checker::Suspect;
+use sandbox_nodes::checker::{Suspect, describe_access};
 use sandbox_nodes::labels::Taint;
 use sandbox_nodes::protocol::{SETTINGS_PATH, Settings};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::fleet::Fleet;
 use super::judge::{self, Sight};
 use super::machine::Machine;
-use super::view;
+use super::{credentials, view};
 use crate::kube;
 
 const BOOT_LOG: &str = "/var/log/rke2-azure.log";
@@ -33,7 +33,12 @@ const OBJECTS: [(&str, &str); 7] = [
 pub async fn report(fleet: &Fleet) -> NodesReport {
     judge::notice(fleet);
     let sights = join_all(view::clusters(fleet).into_iter().map(Sight::of)).await;
-    let clusters = join_all(sights.iter().map(describe_cluster)).await;
+    let (mut clusters, accepted) = (join_all(sights.iter().map(describe_cluster)).await, credentials::judge(fleet));
+    for (sight, cluster) in sights.iter().zip(&mut clusters) {
+        if let Some((accepted, servers)) = accepted.get(&sight.cluster.id) {
+            describe_access(&fleet.azure, accepted, servers, cluster);
+        }
+    }
     let (state, mut nodes) = (fleet.state(), BTreeMap::new());
     for (id, machine) in &state.machines {
         let own = sights.iter().zip(&clusters).find(|(sight, _)| sight.cluster.vms.get(&machine.node()) == Some(id));

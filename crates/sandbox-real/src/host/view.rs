@@ -1,13 +1,15 @@
 //! Clusters as the sandbox reads them from outside, with the certificates on their servers' disks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use futures::future::{join_all, select_ok};
 use sandbox_azure::json::{items, text};
 use sandbox_azure::machine::VmId;
+use sandbox_nodes::bootstrap::blocks;
 use sandbox_nodes::labels::UNINITIALIZED;
+use sandbox_nodes::protocol::{SETTINGS_PATH, Settings};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -52,19 +54,19 @@ pub fn clusters(fleet: &Fleet) -> Vec<Cluster> {
     for machine in state.machines.values_mut() {
         let Some(id) = machine.cluster.clone() else { continue };
         let blank = Cluster { id: id.clone(), vms: BTreeMap::new(), agents: Vec::new(), servers: Vec::new() };
-        let (cluster, authority) = clusters.entry(id).or_insert((blank, None));
-        *authority = machine.read(&format!("{TLS}/server-ca.crt"));
+        let (cluster, trust) = clusters.entry(id).or_insert((blank, BTreeSet::new()));
+        trust.extend(authorities(machine, TLS));
         cluster.vms.insert(machine.node(), machine.vm.vm_id.clone());
         if machine.power.is_some() && !machine.superseded {
-            machine.kube = machine.kube.take().or_else(|| administrator(machine));
+            machine.kube = administrator(machine);
             let address = machine.vm.address;
             let etcd = Etcd::new(&fleet.platform.etcd_programs(), &machine.disk, address);
-            cluster.servers.push(Server { address, kube: machine.kube.clone(), etcd });
+            cluster.servers.push(Server { address, kube: machine.kube.clone().map(|(_, kube)| kube), etcd });
         }
     }
     for machine in state.machines.values().filter(|machine| machine.cluster.is_none()) {
-        let trusted = machine.read(&format!("{}/agent/server-ca.crt", layout::DATA));
-        for (cluster, _) in clusters.values_mut().filter(|(_, authority)| trusted.is_some() && *authority == trusted) {
+        let trusted = authorities(machine, &format!("{}/agent", layout::DATA));
+        for (cluster, _) in clusters.values_mut().filter(|(_, trust)| !trust.is_disjoint(&trusted)) {
             cluster.vms.insert(machine.node(), machine.vm.vm_id.clone());
             cluster.agents.push(machine.node());
         }
@@ -72,9 +74,19 @@ pub fn clusters(fleet: &Fleet) -> Vec<Cluster> {
     clusters.into_values().map(|(cluster, _)| cluster).collect()
 }
 
-fn administrator(machine: &Machine) -> Option<Kube> {
+/// Each server CA in a folder, with the address at which this node finds its cluster. A copy has its source's CAs.
+fn authorities(machine: &Machine, folder: &str) -> BTreeSet<(Option<String>, String)> {
+    let url = machine.read(SETTINGS_PATH).and_then(|text| Some(Settings::parse(&text).ok()?.server_url));
+    let bundle = machine.read(&format!("{folder}/server-ca.crt")).unwrap_or_default();
+    blocks(&bundle).into_iter().map(|authority| (url.clone(), authority)).collect()
+}
+
+fn administrator(machine: &Machine) -> Option<(String, Kube)> {
     let client = Pair::read(under(&machine.disk, TLS).join("client-admin")).ok()?;
-    Kube::new(machine.vm.address, &machine.read(&format!("{TLS}/server-ca.crt"))?, &client).ok()
+    let authority = machine.read(&format!("{TLS}/server-ca.crt"))?;
+    let certificates = format!("{authority}{}", client.cert);
+    let known = machine.kube.clone().filter(|(made_from, _)| *made_from == certificates);
+    known.or_else(|| Some((certificates, Kube::new(machine.vm.address, &authority, &client).ok()?)))
 }
 
 impl Cluster {

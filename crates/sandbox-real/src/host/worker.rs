@@ -35,7 +35,10 @@ impl Fleet {
                 Ok(Some(Task::Write(write))) => {
                     self.state().checker.wrote(&self.azure, &write);
                     match write.resource_id.to_lowercase().contains("/microsoft.network/") {
-                        true => network.sync(&self.azure).await,
+                        true => {
+                            super::credentials::judge(&self);
+                            network.sync(&self.azure).await
+                        }
                         false => Ok(()),
                     }
                 }

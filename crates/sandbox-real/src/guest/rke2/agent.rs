@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
+use sandbox_nodes::encoding::to_base64;
 use sandbox_nodes::rke2_config::{Role, Token};
 use tokio::net::{TcpListener, TcpStream, UnixDatagram, UnixListener};
 use tokio::time::{sleep, timeout};
@@ -14,7 +15,7 @@ use super::log::info;
 use super::loops::{on_change, retry};
 use super::remote::Remote;
 use super::settings::{Settings, has_fault};
-use super::supervisor::{NODE_NAME, NODE_PASSWORD};
+use super::supervisor::{CERTIFICATE, NODE_NAME, NODE_PASSWORD};
 use super::{credentials, pods};
 use crate::kube::Kube;
 use crate::layout::{self, DATA};
@@ -58,7 +59,7 @@ pub async fn run_node(settings: &Settings, role: Role, url: &str, token: &Token)
     })?;
     let (authority, client) = retry("Waiting to retrieve agent configuration; server is not ready", async || {
         let remote = Remote::validate(url, token, "node").await?;
-        let headers = [(NODE_NAME, settings.node.as_str()), (NODE_PASSWORD, password.trim())];
+        let headers = [(NODE_NAME, &*settings.node), (NODE_PASSWORD, password.trim()), (CERTIFICATE, &certificate())];
         let client: Pair = remote.get("/v1-rke2/client-kubelet.crt", &headers).await?;
         Ok((remote.authority, client))
     })
@@ -83,6 +84,11 @@ pub async fn run_node(settings: &Settings, role: Role, url: &str, token: &Token)
     Ok(())
 }
 
+/// A node that has joined before gets in on this, whatever its token's password.
+fn certificate() -> String {
+    to_base64(files::read(format!("{DATA}/agent/client-kubelet.crt")).unwrap_or_default())
+}
+
 /// An agent's own port 6443, which leads to any API server that it has heard of, or else to the host of `url`.
 async fn balance(url: &str, token: &Token) -> anyhow::Result<()> {
     let fallback = url::Url::parse(url)?.host_str().context("--server has no host")?.to_owned();
@@ -93,7 +99,7 @@ async fn balance(url: &str, token: &Token) -> anyhow::Result<()> {
             retry("Failed to validate connection to cluster", async || Remote::validate(url, token, "node").await);
         let remote = remote.await;
         loop {
-            if let Ok(servers) = remote.get("/v1-rke2/apiservers", &[]).await {
+            if let Ok(servers) = remote.get("/v1-rke2/apiservers", &[(CERTIFICATE, &certificate())]).await {
                 *known.lock().unwrap_or_else(PoisonError::into_inner) = servers;
             }
             sleep(Duration::from_secs(10)).await;

@@ -1,85 +1,51 @@
-//! A server's authorities, the certificates that it signs with them, and the bootstrap data that carries them to other
-//! servers (k3s `pkg/daemons/control/deps` and `pkg/cluster/bootstrap.go`).
+//! A server's authorities, and the certificates that it signs with them (k3s `pkg/daemons/control/deps`).
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, bail};
-use sandbox_nodes::encoding::{sha256, to_base64};
+use anyhow::Context;
+use sandbox_nodes::bootstrap::{AUTHORITIES, SERVER, SERVICE_KEY, blocks, needs_reissue};
+use sandbox_nodes::encoding::to_base64;
 use serde_json::json;
 
+use super::bootstrap;
 use super::settings::Settings;
-use crate::etcd::Etcd;
 use crate::files;
 use crate::layout::{CLUSTER_ID, DATA, TLS};
 use crate::pki::{self, Pair};
 
 pub const ADMIN_KUBECONFIG: &str = "/etc/rancher/rke2/rke2.yaml";
-const AUTHORITIES: [&str; 5] = ["server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca"];
 
 pub const LOCAL_URL: &str = "https://127.0.0.1:9345";
-
-/// The text of each file that all servers share, by its path.
-pub type Bootstrap = BTreeMap<String, String>;
 
 /// A path under RKE2's TLS directory.
 pub fn tls(name: &str) -> String {
     format!("{TLS}/{name}")
 }
 
-pub fn read_bootstrap() -> anyhow::Result<Bootstrap> {
-    let pairs = AUTHORITIES.iter().flat_map(|stem| ["crt", "key"].map(|kind| tls(&format!("{stem}.{kind}"))));
-    pairs.chain([tls("service.key"), CLUSTER_ID.into()]).map(|path| Ok((path.clone(), files::read(path)?))).collect()
-}
-
-/// Takes on a cluster's shared files. One that was put on the disk and differs is fatal, unless this is a restore.
-pub fn write_bootstrap(bootstrap: &Bootstrap, restoring: bool) -> anyhow::Result<()> {
-    let differs = |(path, text): &(&String, &String)| files::read(path).is_ok_and(|found| found != **text);
-    if let Some((path, _)) = bootstrap.iter().find(differs).filter(|_| !restoring) {
-        bail!(
-            "{path} newer than datastore and could cause a cluster outage. Remove the file(s) from disk and restart to \
-             be recreated from datastore."
-        );
+/// Makes each shared file that is missing, and writes the configured passwords. Then it makes this server's own
+/// kubeconfigs, and those of its certificates that are missing or that another CA signed.
+pub fn generate(settings: &Settings, password: &str) -> anyhow::Result<()> {
+    for stem in AUTHORITIES.iter().filter(|stem| Pair::read(format!("{SERVER}/{stem}")).is_err()) {
+        Pair::authority(&stem.replace("tls/", "rke2-").replace('/', "-"))?.write(format!("{SERVER}/{stem}"))?;
     }
-    bootstrap.iter().try_for_each(|(path, text)| files::write(path, text, 0o600))
-}
-
-/// Reads the bootstrap data in etcd, if there is any. RKE2 encrypts it with the token; here the token only names it.
-pub async fn load_bootstrap(etcd: &Etcd, password: &str) -> anyhow::Result<Option<Bootstrap>> {
-    let found = etcd.run(&["get", "--prefix", "/bootstrap/"], "").await?;
-    let Some((key, value)) = found.split_once('\n') else { return Ok(None) };
-    if key != bootstrap_key(password) {
-        bail!("bootstrap data already found and encrypted with different token");
-    }
-    Ok(Some(serde_json::from_str(value)?))
-}
-
-pub async fn save_bootstrap(etcd: &Etcd, password: &str) -> anyhow::Result<()> {
-    etcd.run(&["put", &bootstrap_key(password)], &serde_json::to_string(&read_bootstrap()?)?).await.map(drop)
-}
-
-fn bootstrap_key(password: &str) -> String {
-    format!("/bootstrap/{}", &sha256(password)[..12])
-}
-
-/// Makes each shared file that is missing, and then all of this server's own certificates and kubeconfigs.
-pub fn generate(settings: &Settings) -> anyhow::Result<()> {
-    for stem in AUTHORITIES.iter().filter(|stem| Pair::read(tls(stem)).is_err()) {
-        Pair::authority(&format!("rke2-{}", stem.replace('/', "-")))?.write(tls(stem))?;
-    }
-    if !Path::new(&tls("service.key")).exists() {
-        files::write(tls("service.key"), rcgen::KeyPair::generate()?.serialize_pem(), 0o600)?;
-    }
-    // The API server cannot take the public half out of a PKCS#8 key on a curve.
-    let service_key = rcgen::KeyPair::from_pem(&files::read(tls("service.key"))?)?;
-    files::write(tls("service.pub"), service_key.public_key_pem(), 0o644)?;
     if !Path::new(CLUSTER_ID).exists() {
         files::write(CLUSTER_ID, pki::random_hex(), 0o600)?;
     }
+    let agent_password = settings.secret("agent-token")?.unwrap_or(password.into());
+    let provider = settings.text("secrets-encryption-provider").unwrap_or("aescbc".into());
+    let signer = bootstrap::edit(|disk| {
+        if disk.text(SERVICE_KEY).is_empty() {
+            let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?;
+            disk.write(SERVICE_KEY, key.serialize_pem(), bootstrap::now());
+        }
+        disk.set_passwords(password, &agent_password, bootstrap::now());
+        disk.start_encryption(&provider, to_base64(pki::random_hex()), bootstrap::now());
+        let signer = blocks(disk.text(SERVICE_KEY)).into_iter().find(|block| block.contains("PRIVATE KEY"));
+        signer.context("service.key does not contain a valid RSA or ECDSA private key")
+    })?;
+    files::write(tls("service.current.key"), signer, 0o600)?;
 
-    let own = ["localhost".into(), "127.0.0.1".into(), settings.address.to_string(), settings.node.clone()];
-    let service = ["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(str::to_owned);
-    let public = [&own[..], &service, &settings.config.split_list("tls-san")].concat();
+    let (own, public) = (own_hosts(settings), hosts(settings));
     for (authority, stem, name, group, hosts) in [
         ("server-ca", "serving-kube-apiserver", "kube-apiserver", None, &public[..]),
         ("client-ca", "client-admin", "system:admin", Some("system:masters"), &[]),
@@ -90,8 +56,10 @@ pub fn generate(settings: &Settings) -> anyhow::Result<()> {
         ("etcd/server-ca", "etcd/server-client", "etcd-server", None, &own),
         ("etcd/peer-ca", "etcd/peer-server-client", "etcd-peer", None, &own),
     ] {
-        let leaf = Pair::read(tls(authority))?.issue(name, group, hosts).with_context(|| tls(authority))?;
-        leaf.write(tls(stem))?;
+        let signer = Pair::read(tls(authority))?;
+        if Pair::read(tls(stem)).ok().is_none_or(|leaf| needs_reissue(&leaf.cert, &signer.cert)) {
+            signer.issue(name, group, hosts).with_context(|| tls(authority))?.write(tls(stem))?;
+        }
     }
 
     let mode = settings.text("write-kubeconfig-mode").and_then(|mode| u32::from_str_radix(&mode, 8).ok());
@@ -104,6 +72,16 @@ pub fn generate(settings: &Settings) -> anyhow::Result<()> {
         files::write(path, kubeconfig(&authority, &Pair::read(tls(stem))?)?, mode)?;
     }
     Ok(())
+}
+
+/// The names and addresses that the API server and the supervisor answer to.
+pub fn hosts(settings: &Settings) -> Vec<String> {
+    let service = ["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(str::to_owned);
+    [&own_hosts(settings)[..], &service, &settings.config.split_list("tls-san")].concat()
+}
+
+fn own_hosts(settings: &Settings) -> [String; 4] {
+    ["localhost".into(), "127.0.0.1".into(), settings.address.to_string(), settings.node.clone()]
 }
 
 pub fn kubeconfig_path(component: &str) -> String {

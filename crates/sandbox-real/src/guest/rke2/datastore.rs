@@ -13,11 +13,12 @@ use super::loops::retry;
 use super::pods::{self, API_SERVER_URL};
 use super::remote::Remote;
 use super::settings::Settings;
+use super::{bootstrap, listener};
 use crate::etcd::{Etcd, Member};
+use crate::layout::RESET_FLAG;
 use crate::{files, layout, pki, process};
 
 pub const DIRECTORY: &str = "/var/lib/rancher/rke2/server/db/etcd";
-const RESET_FLAG: &str = "/var/lib/rancher/rke2/server/db/reset-flag";
 
 pub fn is_initialized() -> bool {
     Path::new(layout::ETCD_LOG).is_dir()
@@ -41,7 +42,6 @@ pub fn name(settings: &Settings) -> anyhow::Result<String> {
 pub async fn start(settings: &Settings, remote: Option<&Remote>) -> anyhow::Result<()> {
     files::remove(RESET_FLAG)?;
     match remote {
-        _ if is_initialized() && pods::is_running("etcd").await? => {}
         _ if is_initialized() => run(settings, Vec::new()).await?,
         Some(remote) => join(settings, remote).await?,
         None => {
@@ -107,20 +107,22 @@ pub async fn reset(settings: &Settings, password: &str) -> anyhow::Result<()> {
         );
     }
     pods::stop_all().await;
-    credentials::generate(settings)?;
+    credentials::generate(settings, password)?;
+    files::write(RESET_FLAG, "", 0o600)?;
+    files::remove(tls(listener::CACHE))?;
     if let Some(snapshot) = &snapshot {
         restore(settings, snapshot).await?;
     }
     run(settings, vec!["force-new-cluster".into()]).await?;
     retry("Failed to test etcd connection", async || local().run(&["get", "health"], "").await).await;
-    let bootstrap = credentials::load_bootstrap(&local(), password).await;
+    let stored = bootstrap::load().await;
     pods::stop_all().await;
-    if let Some(bootstrap) = bootstrap? {
-        credentials::write_bootstrap(&bootstrap, true)?;
+    if let Some(stored) = stored? {
+        let stored = stored.open(password)?;
+        bootstrap::edit(|disk| disk.reconcile(&stored, true))?;
         // The certificates from before were signed by authorities that are now gone.
-        credentials::generate(settings)?;
+        credentials::generate(settings, password)?;
     }
-    files::write(RESET_FLAG, "", 0o600)?;
     files::write(layout::RESET, "", 0o644)?;
     info("Managed etcd cluster membership has been reset, restart without --cluster-reset flag now.");
     Ok(())

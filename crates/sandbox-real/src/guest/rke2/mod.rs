@@ -1,6 +1,7 @@
 //! A stand-in for `rke2`. It decides as RKE2 does, and runs real etcd and Kubernetes.
 
 mod agent;
+mod bootstrap;
 mod credentials;
 mod datastore;
 mod deploy;
@@ -8,11 +9,13 @@ mod election;
 pub mod helm;
 mod images;
 mod kubelet;
+mod listener;
 mod log;
 mod loops;
 mod members;
 pub mod pods;
 mod remote;
+mod rotation;
 mod server;
 mod settings;
 mod snapshot;

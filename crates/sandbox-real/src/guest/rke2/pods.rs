@@ -4,6 +4,8 @@ use std::path::Path;
 
 use sandbox_nodes::api_server::audit::SILENT_POLICY;
 use sandbox_nodes::api_server::{Arguments, audit_policy_file};
+use sandbox_nodes::bootstrap::{ENCRYPTION_CONFIG, SERVER};
+use sandbox_nodes::encoding::sha256;
 
 use super::credentials::{kubeconfig_path, tls};
 use super::settings::Settings;
@@ -15,7 +17,7 @@ pub const ALL: [&str; 4] = ["kube-scheduler", "kube-controller-manager", "kube-a
 
 /// The controllers that workloads, drains, volumes and dead nodes need. The others would only cost time.
 const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,podgc,namespace,\
-    serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,nodeipam,nodelifecycle,taint-eviction-controller,\
+    serviceaccount,serviceaccount-token,root-ca-cert-publisher,clusterrole-aggregation,nodeipam,nodelifecycle,taint-eviction-controller,\
     persistentvolume-binder,pvc-protection,pv-protection";
 
 /// Many servers share few cores, so Go is told to trade memory for processor time.
@@ -31,14 +33,15 @@ pub fn unit(pod: &str) -> String {
     format!("cri-containerd-{pod}")
 }
 
-/// Runs a pod with our flags and the user's. One that already runs with the same flags is left alone.
+/// Runs a pod with our flags and the user's. One that already runs with the same flags and files is left alone.
 pub async fn start(settings: &Settings, pod: &str, flags: Vec<String>) -> anyhow::Result<()> {
     launch(pod, &Arguments::merge(&flags, &settings.config.list(&format!("{pod}-arg")))).await
 }
 
 async fn launch(pod: &str, arguments: &Arguments) -> anyhow::Result<()> {
     let command: Vec<_> = std::iter::once(layout::program(pod)).chain(arguments.command_line()).collect();
-    let service = ["Restart=always", "RestartSec=20", "TimeoutStopSec=1", GO_SETTINGS].map(str::to_owned);
+    let hash = format!("Environment=FILE_HASH={}", file_hash(&command));
+    let service = ["Restart=always", "RestartSec=20", "TimeoutStopSec=1", GO_SETTINGS, &hash].map(str::to_owned);
     // RKE2 gives every static pod its proxy. Here only the API server calls out, for an issuer's keys.
     let proxy = std::env::vars().filter(|(name, _)| pod == "kube-apiserver" && name.to_lowercase().contains("proxy"));
     let proxy = proxy.map(|(name, value)| format!("Environment={}", quote(&format!("{name}={value}"))));
@@ -46,6 +49,13 @@ async fn launch(pod: &str, arguments: &Arguments) -> anyhow::Result<()> {
     let verb = if files::read(run::path(&unit)).is_ok_and(|old| old == text) { Verb::Start } else { Verb::Restart };
     files::write(run::path(&unit), text, 0o600)?;
     ask(verb, &unit, true).await.map(drop)
+}
+
+/// Of the files that a pod's flags name, but for its log, and the encryption configuration, which it reloads.
+fn file_hash(command: &[String]) -> String {
+    let flags = command.iter().filter_map(|flag| flag.split_once('='));
+    let named = flags.filter(|(flag, _)| !["--encryption-provider-config", "--audit-log-path"].contains(flag));
+    sha256(named.filter_map(|(_, path)| files::read(path).ok()).collect::<String>())
 }
 
 pub async fn is_running(pod: &str) -> anyhow::Result<bool> {
@@ -66,6 +76,8 @@ pub async fn start_api_server(settings: &Settings) -> anyhow::Result<()> {
         "authorization-mode=Node,RBAC".into(),
         "enable-admission-plugins=NodeRestriction".into(),
         format!("etcd-servers={}", API_SERVER_URL),
+        format!("encryption-provider-config={SERVER}/{ENCRYPTION_CONFIG}"),
+        "encryption-provider-config-automatic-reload=true".into(),
         "profiling=false".into(),
         // These two shorten the start, and change no answer.
         "enable-priority-and-fairness=false".into(),
@@ -75,8 +87,8 @@ pub async fn start_api_server(settings: &Settings) -> anyhow::Result<()> {
         ("client-ca-file", "client-ca.crt"),
         ("tls-cert-file", "serving-kube-apiserver.crt"),
         ("tls-private-key-file", "serving-kube-apiserver.key"),
-        ("service-account-key-file", "service.pub"),
-        ("service-account-signing-key-file", "service.key"),
+        ("service-account-key-file", "service.key"),
+        ("service-account-signing-key-file", "service.current.key"),
     ];
     flags.extend(paths.map(|(flag, file)| format!("{flag}={}", tls(file))));
     flags.push(format!("admission-control-config-file={}", pod_security(settings)?));
@@ -123,6 +135,7 @@ pub async fn start_controllers(settings: &Settings) -> anyhow::Result<()> {
         format!("controllers={CONTROLLERS}"),
         format!("cluster-cidr={}", settings.range("cluster-cidr", "10.42.0.0/16")),
         format!("root-ca-file={}", tls("server-ca.crt")),
+        format!("service-account-private-key-file={}", tls("service.current.key")),
         "allocate-node-cidrs=true".into(),
         "node-monitor-grace-period=40s".into(),
         "node-monitor-period=2s".into(),

@@ -5,22 +5,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use sandbox_nodes::bootstrap::{Files, SERVER};
 use sandbox_nodes::rke2_config::{Role, Token};
+use tokio::sync::Mutex;
 
 use super::credentials::{self, LOCAL_URL, tls, token_path};
 use super::election::Election;
-use super::log::info;
+use super::listener::Listener;
+use super::log::{info, warn};
 use super::loops::{every_second, on_change, retry};
 use super::remote::{Remote, secure_token};
 use super::settings::Settings;
 use super::supervisor::Supervisor;
-use super::{agent, datastore, deploy, helm, members, pods, snapshot};
+use super::{agent, bootstrap, datastore, deploy, helm, members, pods, rotation, snapshot};
 use crate::files;
 use crate::kube::Kube;
 use crate::layout::DATA;
 use crate::pki::{self, Pair};
 
 const RESYNC: Duration = Duration::from_secs(20);
+/// How long a server with etcd data waits for the bootstrap data of another.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let settings = Arc::new(settings);
@@ -47,36 +52,43 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         "invalid flag use; --cluster-reset required with --cluster-reset-restore-path"
     );
 
-    // With etcd data a server resumes, and never calls `server`.
-    let url = url.filter(|_| !datastore::is_initialized());
-    ensure!(url.is_none() || token.is_some(), "--token is required to join a cluster");
+    let is_initialized = datastore::is_initialized();
+    ensure!(is_initialized || url.is_none() || token.is_some(), "--token is required to join a cluster");
     let token = Token::parse(&token.unwrap_or_else(pki::random_hex))?;
     let remote = match url {
-        Some(url) => Some(bootstrap(&settings, &url, &token).await.context("starting kubernetes: preparing server")?),
-        None => None,
+        url if is_initialized => reconcile(url, &token).await.map(|()| None),
+        Some(url) => join(&settings, &url, &token).await.map(Some),
+        None => Ok(None),
     };
-    credentials::generate(&settings)?;
+    let remote = remote.context("preparing server: failed to bootstrap cluster data")?;
+    credentials::generate(&settings, &token.password)?;
     let authority = files::read(tls("server-ca.crt"))?;
     let kube = Kube::new("127.0.0.1", &authority, &Pair::read(tls("client-admin"))?)?;
     let server_password = token.password;
-    let agent_password = settings.secret("agent-token")?.unwrap_or(server_password.clone());
+    let agent_password = bootstrap::read_from(SERVER).password("node").unwrap_or_default().to_owned();
+    let listener = Listener::new(&settings)?;
     let own_token = secure_token(&authority, "server", &server_password);
     files::write(token_path(), format!("{own_token}\n"), 0o600)?;
-    files::write(format!("{DATA}/server/agent-token"), secure_token(&authority, "node", &agent_password), 0o600)?;
+    let agent_token = secure_token(&authority, "node", &agent_password);
+    files::write(format!("{DATA}/server/agent-token"), &agent_token, 0o600)?;
     let supervisor = Supervisor {
         settings: settings.clone(),
         kube: kube.clone(),
         server_password: server_password.clone(),
         agent_password,
+        client_authorities: files::read(tls("client-ca.crt"))?,
+        seal: Mutex::new(server_password.clone()),
     };
-    supervisor.listen().await?;
+    supervisor.listen(listener.clone()).await?;
     agent::start_runtime()?;
 
     datastore::start(&settings, remote.as_ref()).await?;
-    match credentials::load_bootstrap(&datastore::local(), &server_password).await? {
-        Some(bootstrap) => credentials::write_bootstrap(&bootstrap, false)?,
-        None => credentials::save_bootstrap(&datastore::local(), &server_password).await?,
+    // A start never overwrites etcd's copy. It learns here if a peer's disk has let it come this far on an old token.
+    match retry("Failed to read bootstrap data", bootstrap::load).await {
+        Some(stored) => stored.open(&server_password).map(drop),
+        None => bootstrap::save(bootstrap::read_from(SERVER), &server_password).await,
     }
+    .context("failed to save bootstrap data")?;
     pods::start_api_server(&settings).await?;
     retry("Waiting for API server to become available", async || {
         ensure!(kube.is_ready().await, "it is not ready");
@@ -92,6 +104,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let controllers = async {
         tokio::join!(
             members::watch_own_node(&settings, &kube),
+            retry("Unable to set encryption hash annotation", async || rotation::annotate(&kube, &settings.node).await),
+            listener.share(&kube),
             on_change("Failed to sync nodes", &kube, &["/api/v1/nodes"], RESYNC, async || members::reconcile(
                 &settings,
                 &kube,
@@ -106,19 +120,43 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         );
         Ok(())
     };
-    let own_token = Token::parse(&own_token)?;
+    let agent_token = Token::parse(&agent_token)?;
     tokio::try_join!(
         controllers,
         snapshot::schedule(&settings),
-        agent::run_node(&settings, Role::Server, LOCAL_URL, &own_token)
+        agent::run_node(&settings, Role::Server, LOCAL_URL, &agent_token)
     )?;
     Ok(())
 }
 
 /// Checks the cluster at `url` against our token and settings, and takes on its authorities.
-async fn bootstrap(settings: &Settings, url: &str, token: &Token) -> anyhow::Result<Remote> {
+async fn join(settings: &Settings, url: &str, token: &Token) -> anyhow::Result<Remote> {
     let remote = Remote::validate(url, token, "server").await.context("failed to validate token")?;
-    settings.config.must_match().check(&remote.get("/v1-rke2/config", &[]).await?)?;
-    credentials::write_bootstrap(&remote.get("/v1-rke2/server-bootstrap", &[]).await?, false)?;
+    let password = settings.secret("agent-token")?.unwrap_or(token.password.clone());
+    let as_agent = Remote::validate(url, &Token { user: None, password, ..token.clone() }, "node").await?;
+    match as_agent.get("/v1-rke2/config", &[]).await {
+        Ok(theirs) => settings.config.must_match().check(&theirs)?,
+        Err(error) => warn(&format!("Skipping cluster configuration validation: {error:#}")),
+    }
+    let stored = fetch(&remote).await?;
+    bootstrap::edit(|disk| disk.reconcile(&stored, false))?;
     Ok(remote)
+}
+
+/// With etcd data, a server squares its disk with the bootstrap data at `url`, or else with its own member's.
+async fn reconcile(url: Option<String>, token: &Token) -> anyhow::Result<()> {
+    let mut stored = None;
+    if let Some(url) = url {
+        let fetched = async { fetch(&Remote::validate(&url, token, "server").await?).await };
+        let fetched = tokio::time::timeout(PATIENCE, fetched).await.unwrap_or_else(|error| Err(error.into()));
+        stored =
+            fetched.inspect_err(|error| warn(&format!("Unable to reconcile with remote datastore: {error:#}"))).ok();
+    }
+    let local = || bootstrap::load_locally()?.open(&token.password);
+    let stored = stored.map_or_else(local, Ok).context("failed to reconcile with local datastore")?;
+    bootstrap::edit(|disk| disk.reconcile(&stored, false))
+}
+
+async fn fetch(remote: &Remote) -> anyhow::Result<Files> {
+    bootstrap::from_wire(&remote.get("/v1-rke2/server-bootstrap", &[]).await?)
 }

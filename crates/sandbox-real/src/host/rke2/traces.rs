@@ -10,7 +10,7 @@ use sandbox_nodes::rke2_config::{CONFIG_PATH, Config};
 
 use crate::files;
 use crate::host::platform::Membership;
-use crate::layout::{DATA, ETCD_LOG, TLS, under};
+use crate::layout::{CLUSTER_ID, DATA, ETCD_LOG, under};
 
 /// What was last seen on each disk.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Traces {
         let [member, config] = ["etcd/name", "etcd/config"].map(|file| files::read(database.join(file)).ok());
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let seen = all.entry(disk.to_owned()).or_default();
-        // The flag lasts until RKE2 next starts. Only by then has a snapshot's CA replaced the disk's.
+        // The flag lasts until RKE2 next starts. Only by then has a snapshot's files replaced the disk's.
         if database.join("reset-flag").exists() {
             seen.resetting = true;
             return None;
@@ -41,8 +41,7 @@ impl Traces {
             true => Membership::Founded,
             false => Membership::Joined,
         };
-        // The founder makes this CA. It travels to servers that join, and into snapshots.
-        let cluster = sha256(files::read(under(disk, TLS).join("etcd/peer-ca.crt")).ok()?);
+        let cluster = sha256(files::read(under(disk, CLUSTER_ID)).ok()?);
         *seen = Seen { member, resetting: false };
         Some((how, cluster))
     }
@@ -72,11 +71,11 @@ mod tests {
         let (disk, traces) = (tempfile::tempdir().unwrap(), Traces::default());
         let server = under(disk.path(), DATA).join("server");
         let write = |path: &str, text: &str| files::write(server.join(path), text, 0o600).unwrap();
-        let start = |name: &str, state: &str, authority: &str| {
+        let start = |name: &str, state: &str, cluster: &str| {
             write("db/etcd/name", name);
             write("db/etcd/config", &format!("initial-cluster-state: {state}\n"));
             write("db/etcd/member/wal/0.wal", "");
-            write("tls/etcd/peer-ca.crt", authority);
+            write("cred/ipsec.psk", cluster);
             traces.membership(disk.path())
         };
         assert_eq!(traces.membership(disk.path()), None);
