@@ -1,4 +1,4 @@
-//! What each cluster accepts, read from its running servers' disks.
+//! What each cluster accepts, read from its servers' disks.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,14 @@ use sandbox_nodes::bootstrap::{AUTHORITIES, Credentials, ENCRYPTION_CONFIG, File
 use super::fleet::{Fleet, State};
 use crate::layout::RESET_FLAG;
 
-/// Shows that to the checker, and returns it by cluster, with those servers.
+/// Shows that to the checker, and returns it by cluster, with the servers that run.
 pub fn judge(fleet: &Fleet) -> BTreeMap<String, (Credentials, Vec<Vm>)> {
     super::judge::notice(fleet);
     let State { machines, checker } = &mut *fleet.state();
     let mut clusters = BTreeMap::<String, (Credentials, Vec<Vm>)>::new();
-    for machine in machines.values().filter(|machine| machine.power.is_some() && !machine.superseded) {
+    // A server that is about to take its tokens from etcd has none on its disk, which revokes nothing.
+    let mut starting = Vec::new();
+    for machine in machines.values().filter(|machine| !machine.superseded) {
         // A disk that is being reset is not yet known to hold another cluster.
         let Some(cluster) = machine.cluster.as_ref().filter(|_| machine.read(RESET_FLAG).is_none()) else { continue };
         let (mut files, authorities) = (Files::default(), AUTHORITIES.map(|stem| format!("{stem}.crt")));
@@ -22,9 +24,12 @@ pub fn judge(fleet: &Fleet) -> BTreeMap<String, (Credentials, Vec<Vm>)> {
         }
         let (accepted, servers) = clusters.entry(cluster.clone()).or_default();
         accepted.add(&Credentials::of(&files));
-        servers.push(machine.vm.clone());
+        servers.extend(machine.power.as_ref().map(|_| machine.vm.clone()));
+        if files.text(PASSWD).is_empty() {
+            starting.push(cluster);
+        }
     }
-    for (cluster, (accepted, servers)) in &clusters {
+    for (cluster, (accepted, servers)) in clusters.iter().filter(|(cluster, _)| !starting.contains(cluster)) {
         checker.accepts(&fleet.azure, cluster, servers, accepted);
     }
     clusters

@@ -46,7 +46,10 @@ async fn launch(pod: &str, arguments: &Arguments) -> anyhow::Result<()> {
     let proxy = std::env::vars().filter(|(name, _)| pod == "kube-apiserver" && name.to_lowercase().contains("proxy"));
     let proxy = proxy.map(|(name, value)| format!("Environment={}", quote(&format!("{name}={value}"))));
     let (unit, text) = (unit(pod), run::service(&command, service.into_iter().chain(proxy)));
-    let verb = if files::read(run::path(&unit)).is_ok_and(|old| old == text) { Verb::Start } else { Verb::Restart };
+    let old = files::read(run::path(&unit)).unwrap_or_default();
+    // The flags with which etcd founded or joined count only at its first start.
+    let is_same = old == text || pod == "etcd" && old.contains(&hash) && is_running(pod).await?;
+    let verb = if is_same { Verb::Start } else { Verb::Restart };
     files::write(run::path(&unit), text, 0o600)?;
     ask(verb, &unit, true).await.map(drop)
 }
