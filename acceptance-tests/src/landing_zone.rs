@@ -54,6 +54,21 @@ pub fn assign(azure: &impl Owner, role: &str, principal: &str, scope: &str) {
     azure.arm("PUT", &id, &json!({ "properties": properties }));
 }
 
+/// Writes a new version of a secret. Returns the secret's URL, and that version's.
+pub fn write_secret(azure: &impl Owner, vault: &str, name: &str, value: &str) -> (String, String) {
+    let written = azure.arm("PUT", &format!("{vault}/secrets/{name}"), &json!({ "properties": { "value": value } }));
+    ["secretUri", "secretUriWithVersion"].map(|key| written["properties"][key].as_str().unwrap().to_owned()).into()
+}
+
+/// Makes a container registry, with permissions by repository if it `is_abac`, and returns its id.
+pub fn container_registry(azure: &impl Owner, group: &str, name: &str, is_abac: bool) -> String {
+    let id = format!("{group}/providers/Microsoft.ContainerRegistry/registries/{name}");
+    let mode = if is_abac { "AbacRepositoryPermissions" } else { "LegacyRegistryPermissions" };
+    let properties = json!({ "roleAssignmentMode": mode });
+    azure.arm("PUT", &id, &json!({ "location": LOCATION, "sku": { "name": "Basic" }, "properties": properties }));
+    id
+}
+
 fn guid() -> String {
     format!("00000000-0000-4000-8000-{:012x}", fastrand::u64(..1 << 48))
 }

@@ -44,6 +44,7 @@ pub fn with_api_version(path: &str) -> String {
         "microsoft.compute" => "2024-07-01",
         "microsoft.network" => "2024-07-01",
         "microsoft.authorization" => "2022-04-01",
+        "microsoft.containerregistry" => "2025-11-01",
         "microsoft.keyvault" => "2026-02-01",
         "microsoft.managedidentity" => "2024-11-30",
         "microsoft.storage" => "2024-01-01",

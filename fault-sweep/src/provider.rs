@@ -27,6 +27,12 @@ pub async fn snapshot(wire: &Arc<Wire>, cluster_id: &str) -> anyhow::Result<Stri
     Ok(access::snapshot(&engine(wire), &cluster_id.parse().map_err(anyhow::Error::msg)?).await?)
 }
 
+/// The problems that the command `status` lists.
+pub async fn problems(wire: &Arc<Wire>, cluster_id: &str) -> anyhow::Result<Vec<String>> {
+    let (engine, id) = (engine(wire), cluster_id.parse().map_err(anyhow::Error::msg)?);
+    Ok(rke2_provider::engine::survey::Surveyor::new(&engine, &id).survey().await?.all_problems(None))
+}
+
 fn engine(wire: &Arc<Wire>) -> Engine {
     let settings = Settings {
         metadata_host: Some(cloud::ARM_HOST.into()),

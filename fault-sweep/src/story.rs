@@ -176,6 +176,12 @@ impl Story {
         self.run(provider::snapshot(&self.wire, &self.id(CLUSTER))).unwrap()
     }
 
+    /// The problems that `status` lists.
+    #[track_caller]
+    pub fn problems(&self) -> Vec<String> {
+        self.run(provider::problems(&self.wire, &self.id(CLUSTER))).unwrap()
+    }
+
     pub fn report(&self) -> Report {
         let mut report = self.runtime.block_on(self.wire.sandbox.report());
         // The requests are most of it, so they are not copied again.

@@ -119,5 +119,6 @@ fn problems(wanted: usize, servers: &Servers) -> Vec<String> {
     };
     let mut problems = health::etcd_problems(wanted, &servers.fleet.vms, members);
     problems.extend(cluster.snapshot_error.as_ref().map(|error| format!("snapshots cannot be uploaded: {error}")));
+    problems.extend(cluster.audit_trouble.as_ref().map(|trouble| format!("the audit log is incomplete on {trouble}")));
     problems
 }

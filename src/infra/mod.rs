@@ -4,10 +4,12 @@
 //! loop that merges that into what exists. What is read leaves as an opaque [`Resource`] or as a type of its
 //! own. Nothing here knows Kubernetes, or why a resource is wanted.
 
+mod audit_store;
 mod balancers;
 pub mod catalog;
 mod concurrency;
 mod dns_record;
+pub mod external;
 mod identity;
 pub mod image;
 pub mod import;
@@ -31,6 +33,7 @@ mod storage;
 pub mod tags;
 mod vault;
 
+pub use audit_store::AuditStore;
 use azure::json;
 pub use balancers::{ApiBalancer, PublicAddress, PublicBalancer};
 pub use concurrency::{all, backoff, fan_out, lock, merge_again};

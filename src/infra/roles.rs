@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use azure::roles::{ASSIGNMENTS, Assignment, Holder, Role};
 pub use azure::roles::{
-    BLOB_CONTRIBUTOR, BLOB_READER, NETWORK_CONTRIBUTOR, READER, SECRETS_OFFICER, SECRETS_USER, SNAPSHOT_CONTRIBUTOR,
-    VM_CONTRIBUTOR,
+    ACR_PULL, BLOB_CONTRIBUTOR, BLOB_READER, NETWORK_CONTRIBUTOR, READER, REPOSITORY_READER, SECRETS_OFFICER,
+    SECRETS_USER, SNAPSHOT_CONTRIBUTOR, VM_CONTRIBUTOR,
 };
+use azure::roles::{ASSIGNMENTS, Assignment, Holder, Role};
 use azure::{Azure, ResourceId, unless_forbidden};
 use lifecycle::statestore::preview::Reason;
 use uuid::Uuid;

@@ -12,7 +12,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
 use super::{NodeSpec, ServerSpec, gzip, scripts, sign_in};
-use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, Script, flow_yaml};
+use crate::spec::{AuditLog, Etcd, Machine, NodeSettings, OutboundType, Role, Script, flow_yaml};
 
 /// Azure's limit, before the base64 in which it is sent.
 const MAX_BYTES: usize = 65_535;
@@ -21,7 +21,8 @@ const MAX_BYTES: usize = 65_535;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "The nodes' custom data would have {size} bytes after compression, and Azure's limit is {MAX_BYTES}. It holds \
-     pre_userdata, post_userdata, rke2_config and trusted_ca_pem. Shorten them, or let a hook download the rest."
+     pre_userdata, post_userdata, rke2_config, trusted_ca_pem and the audit policy. Shorten them, or let a hook \
+     download the rest."
 )]
 pub struct TooLarge {
     pub size: usize,
@@ -88,13 +89,25 @@ impl NodeSpec<'_> {
                 write(&format!("/etc/rke2-azure/{name}-userdata"), "0700", Script::as_str(hook));
             }
         }
+        if let Some(policy) = self.audit_policy() {
+            write(super::audit::POLICY_PATH, "0600", &policy);
+        }
+        let audit = self.audit_log().into_iter().flat_map(|_| scripts::AUDIT.iter().chain(scripts::AUDIT_UNITS));
+        for file in audit.chain(self.acr_json().into_iter().flat_map(|_| scripts::ACR)) {
+            write(file.path, file.mode, &file.text());
+        }
         document + &format!("runcmd: {}\n", flow_yaml(&json!(scripts::RUNCMD)))
     }
 }
 
 /// Checks the size before Azure has named anything. The stand-ins for those names are as long as real ones and do not
 /// compress, so this counts about a kilobyte more than [`NodeSpec::custom_data`] will.
-pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Result<(), TooLarge> {
+pub fn check_size(
+    role: Role,
+    machine: &Machine,
+    settings: &NodeSettings,
+    audit_log: Option<&AuditLog>,
+) -> Result<(), TooLarge> {
     let mut random = fastrand::Rng::with_seed(0);
     let names: [String; 12] = std::array::from_fn(|_| (0..90).map(|_| random.alphanumeric()).collect());
     let [cluster, incarnation, server, api, client, vault, tenant, subscription, group, location, blobs, network] =
@@ -133,6 +146,7 @@ pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings) -> Res
             etcd: &etcd,
             security_responder: false,
             snapshot_container_url: blobs,
+            audit_log,
             replica: None,
         }),
     };

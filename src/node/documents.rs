@@ -25,7 +25,7 @@ impl NodeSpec<'_> {
                 json!({ "endpoints": registry.endpoints, "username": registry.username, "password_url": password_url });
             (host.to_string(), entry)
         });
-        json!({
+        let mut document = json!({
             "format": 1,
             "role": self.role,
             "cluster": self.cluster_name,
@@ -64,7 +64,11 @@ impl NodeSpec<'_> {
             "registries": Map::from_iter(registries),
             "labels": self.machine.node_labels,
             "taints": self.machine.taints(self.role),
-        })
+        });
+        for (name, part) in [("acr", self.acr_json()), ("audit", self.audit_json())] {
+            part.into_iter().for_each(|part| document[name] = part);
+        }
+        document
     }
 
     /// `azure.json`, which the cloud controller, the disk driver and the autoscaler read.

@@ -2,7 +2,9 @@
 //!
 //! `docs/development/node-protocol.md` is the contract. Nothing here calls Azure.
 
+pub mod acr;
 pub mod addons;
+mod audit;
 mod custom_data;
 mod documents;
 pub mod issuer;
@@ -11,6 +13,7 @@ mod node_spec;
 pub mod objects;
 mod pki;
 pub mod protocol;
+pub mod references;
 mod rke2_config;
 pub mod rules;
 mod saved;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use azure::Cloud;
 
 use super::protocol::StoreUrls;
-use crate::spec::{Etcd, Machine, NodeSettings, OutboundType, Role, SubjectAltName, SubnetId, Version};
+use crate::spec::{AuditLog, Etcd, Machine, NodeSettings, OutboundType, Role, SubjectAltName, SubnetId, Version};
 use crate::stored::{ApiAccess, Credentials, Meaning, ServerMeaning, revision};
 
 /// The user's settings, and what Azure has answered about the resources around the nodes.
@@ -53,6 +53,7 @@ pub struct ServerSpec<'a> {
     pub security_responder: bool,
     pub etcd_disk_size_gb: Option<u32>,
     pub snapshot_container_url: &'a str,
+    pub audit_log: Option<&'a AuditLog>,
     pub replica: Option<StoreUrls>,
 }
 
@@ -72,7 +73,14 @@ impl NodeSpec<'_> {
             auto_repair: self.auto_repair,
             server: self.server.as_ref().map(
                 |&ServerSpec {
-                     tls_san, ref access, public_api, etcd, etcd_disk_size_gb, security_responder, ..
+                     tls_san,
+                     ref access,
+                     public_api,
+                     etcd,
+                     etcd_disk_size_gb,
+                     security_responder,
+                     audit_log,
+                     ..
                  }| ServerMeaning {
                     tls_san,
                     access,
@@ -80,6 +88,7 @@ impl NodeSpec<'_> {
                     etcd,
                     etcd_disk_size_gb,
                     security_responder,
+                    audit_log,
                 },
             ),
         })

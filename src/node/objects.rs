@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::protocol::{ClusterStatus, Request};
+use super::references::Reference;
 use super::saved;
 use super::workloads::{describe, shapes_network};
 use crate::stored::short_hash;
@@ -12,11 +13,13 @@ pub struct ObjectSet {
     pub name: &'static str,
     pub digest: String,
     objects: Vec<Value>,
+    /// The values that the server is to read into the Secrets among them.
+    pub references: Vec<Reference>,
 }
 
 impl ObjectSet {
     pub fn new(name: &'static str, objects: Vec<Value>) -> Self {
-        Self { name, digest: short_hash(&json!(objects).to_string(), 16), objects }
+        Self { name, digest: short_hash(&json!(objects).to_string(), 16), objects, references: Vec::new() }
     }
 
     /// The user's objects, as an API server will take them. The digest is stored in Azure, so it stays that of the
@@ -35,8 +38,14 @@ impl ObjectSet {
 
     /// Of the objects that the set no longer has, the server deletes only those named in `prune`.
     pub fn request(&self, prune: &[String]) -> Request {
-        let Self { name: set, digest, objects } = self;
-        Request::Apply { set, digest: digest.clone(), objects: objects.clone(), prune: prune.to_vec() }
+        let Self { name: set, digest, objects, references } = self;
+        Request::Apply {
+            set,
+            digest: digest.clone(),
+            objects: objects.clone(),
+            prune: prune.to_vec(),
+            references: references.clone(),
+        }
     }
 
     /// Whether applying it could do nothing. One with objects always could, since kubectl may have deleted them. An empty

@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::references::Reference;
+
 /// Linux allows 128 KiB in one environment variable.
 const PIECE: usize = 96 * 1024;
 
@@ -29,7 +31,7 @@ pub enum Request {
     RemoveMember { member: String, successor: String, members: Vec<String>, dead: bool },
     RemoveNodes { prefix: String, nodes: Vec<String> },
     RemoveOthers { keep: Vec<String> },
-    Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String> },
+    Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String>, references: Vec<Reference> },
     Snapshot { reason: &'static str, change: Option<String> },
     Publish { site: Option<super::issuer::Site> },
     Fetch { name: String, source: Option<StoreUrls>, token: Option<String> },
@@ -38,6 +40,7 @@ pub enum Request {
     Rotate { step: &'static str, id: String, secrets: Option<SecretNames>, cas: bool },
     Restart { id: String },
     Withdraw {},
+    Flush { patience: u64 },
 }
 
 /// How a server reaches a statestore that is not its own.
@@ -122,6 +125,7 @@ impl Request {
             Self::Restart { .. } => "restart",
             Self::Rotate { .. } => "rotate",
             Self::Withdraw {} => "withdraw",
+            Self::Flush { .. } => "flush",
         }
     }
 
@@ -132,6 +136,8 @@ impl Request {
             Self::Snapshot { .. } | Self::Fetch { .. } | Self::Replicate { .. } | Self::Rotate { .. } => 1800,
             // It may wait ten minutes for its role.
             Self::Publish { .. } => 900,
+            Self::Flush { .. } => 1800,
+            Self::Apply { references, .. } if !references.is_empty() => 1800,
             _ => 600,
         }
     }
@@ -263,6 +269,7 @@ pub struct ClusterStatus {
     pub members: Vec<MemberStatus>,
     pub applied: BTreeMap<String, Option<String>>,
     pub snapshot_error: Option<String>,
+    pub audit_trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -336,6 +343,8 @@ pub struct Applied {
     /// The names of the deferred objects.
     pub waiting: Vec<String>,
     pub rejected: Vec<Rejected>,
+    /// The Secrets that stay as they are, since their values could not be read again.
+    pub unread: Vec<Rejected>,
     pub kept: Vec<String>,
 }
 
@@ -344,6 +353,13 @@ pub struct Applied {
 pub struct Rejected {
     pub object: String,
     pub message: String,
+}
+
+/// How many audit lines a server has left, and why.
+#[derive(Debug, Deserialize)]
+pub struct Flushed {
+    pub unsent: u64,
+    pub message: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -66,6 +66,12 @@ impl NodeSpec<'_> {
         if settings.selinux {
             keys.switch_on("selinux");
         }
+        if self.logs_in_to_mirror() {
+            keys.0.entry("disable-default-registry-endpoint".into()).or_insert(Setting::Flag(true));
+        }
+        if self.audit_log().is_some() {
+            keys.text("audit-policy-file", super::audit::POLICY_PATH);
+        }
         let Some(server) = &self.server else { return keys.to_yaml() };
 
         keys.text("agent-token-file", "/etc/rancher/rke2/agent-token");

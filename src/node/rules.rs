@@ -6,8 +6,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tfplugin::{Diagnostics, Draft, Object, Path};
 
+use super::references::vault_secrets;
 use super::{check_size, gzip, sign_in, workloads};
-use crate::spec::{CertificateBundle, Cluster, Cni, NodePool, NodeSettings, Rke2Config, Role, Rules, Version};
+use crate::spec::{
+    AuditLog, CertificateBundle, Cluster, Cni, NodePool, NodeSettings, Rke2Config, Role, Rules, Version,
+};
 
 /// The release that each add-on is installed as.
 const ADDON_CHARTS: [(&str, &str); 3] = [
@@ -25,9 +28,10 @@ const MAX_ROOTS_BYTES: usize = 44_000;
 pub fn validate_cluster(draft: &Draft<Cluster>, found: &mut Diagnostics) {
     let mut rules = Rules { draft, found };
     let settings = rules.known_settings();
+    let audit_log = rules.get::<Option<AuditLog>>("audit_log").flatten();
     match settings.trusted_ca_pem.as_ref().map(check_roots) {
         Some(Err(too_large)) => rules.refuse("trusted_ca_pem", too_large),
-        _ => custom_data(&mut rules, &"control_plane".into(), Role::Server, &settings),
+        _ => custom_data(&mut rules, &"control_plane".into(), Role::Server, &settings, audit_log.as_ref()),
     }
     objects(&mut rules);
 }
@@ -35,7 +39,7 @@ pub fn validate_cluster(draft: &Draft<Cluster>, found: &mut Diagnostics) {
 pub fn validate_pool(draft: &Draft<NodePool>, found: &mut Diagnostics) {
     let mut rules = Rules { draft, found };
     let settings = rules.known_settings();
-    custom_data(&mut rules, &Path::default(), Role::Agent, &settings);
+    custom_data(&mut rules, &Path::default(), Role::Agent, &settings, None);
 }
 
 fn check_roots(roots: &CertificateBundle) -> Result<(), String> {
@@ -51,15 +55,22 @@ fn check_roots(roots: &CertificateBundle) -> Result<(), String> {
 }
 
 /// Blames the longest text for custom data that is too large.
-fn custom_data<M: Object>(rules: &mut Rules<'_, M>, base: &Path, role: Role, settings: &NodeSettings) {
+fn custom_data<M: Object>(
+    rules: &mut Rules<'_, M>,
+    base: &Path,
+    role: Role,
+    settings: &NodeSettings,
+    audit_log: Option<&AuditLog>,
+) {
     fn size(text: Option<&impl ToString>) -> usize {
         text.map_or(0, |text| text.to_string().len())
     }
     let machine = rules.known_machine(base);
-    let Err(too_large) = check_size(role, &machine, settings) else { return };
+    let Err(too_large) = check_size(role, &machine, settings, audit_log) else { return };
     let roots = if role == Role::Server { "trusted_ca_pem" } else { "cluster_data" };
     let texts = [
         (size(settings.trusted_ca_pem.as_ref()), roots.into()),
+        (size(audit_log.and_then(|log| log.policy.as_ref())), "audit_log.policy".into()),
         (size(machine.rke2_config.as_ref()), base.attribute("rke2_config")),
         (size(machine.post_userdata.as_ref()), base.attribute("post_userdata")),
         (size(machine.pre_userdata.as_ref()), base.attribute("pre_userdata")),
@@ -71,8 +82,10 @@ fn objects(rules: &mut Rules<'_, Cluster>) {
     let manifests: BTreeMap<_, _> = rules.get("manifests").unwrap_or_default();
     let charts = rules.get("helm_charts").unwrap_or_default();
     let path = if manifests.is_empty() { "helm_charts" } else { "manifests" };
+    let secrets = vault_secrets(&rules.get("secrets").unwrap_or_default(), &charts);
+    let secrets = secrets.iter().map(|secret| (secret.entry.clone(), secret.object(&Default::default())));
     let mut seen = BTreeMap::new();
-    for (entry, object) in workloads::by_entry(&manifests, &charts) {
+    for (entry, object) in workloads::by_entry(&manifests, &charts).chain(secrets) {
         let name = workloads::describe(&object);
         let is_rke2s = object["metadata"]["name"].as_str().is_some_and(|name| name.starts_with("rke2-"));
         if object["kind"] == "HelmChartConfig" && is_rke2s && object["metadata"]["namespace"] != "kube-system" {
@@ -86,7 +99,7 @@ fn objects(rules: &mut Rules<'_, Cluster>) {
         if *earlier != object {
             let detail =
                 format!("{name} is given twice, in {first} and in {entry}, and each would undo the other. Keep one.");
-            rules.refuse(path, detail);
+            rules.refuse(if entry.overlaps(&"secrets".into()) { "secrets" } else { path }, detail);
         }
     }
     for (addon, chart) in ADDON_CHARTS {

@@ -62,9 +62,14 @@ const SERVER_MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "snapshot
 pub const REPLICA: &[File] = files!("/var/lib/rke2-azure/", "0600": "replica.py");
 const VERBS: &[File] = files!(
     "", "0600": "ctl.py", "answers.py", "detached.py", "diagnosis.py", "drain.py", "etcd.py", "isolation.py", "jobs.py", "manifests.py",
-    "nodes.py", "on_demand.py", "sealing.py", "status.py", "withdrawal.py",
+    "nodes.py", "on_demand.py", "sealing.py", "status.py", "withdrawal.py", "audit.py", "references.py",
     "authorities.py", "encryption.py", "issuer.py", "rotation.py", "supervisor.py"
 );
+/// A node has these only if it uses them, since custom data is small.
+pub const ACR: &[File] = files!("/var/lib/rke2-azure/", "0600": "acr.py");
+pub const AUDIT: &[File] = files!("/var/lib/rke2-azure/", "0600": "audit.py", "audit.sh");
+pub const AUDIT_UNITS: &[File] =
+    files!("/etc/systemd/system/", "0644": "rke2-azure-audit.service", "rke2-azure-audit.timer");
 const REPORTER: &[File] = files!("", "0600": "reporter.py", "health.py", "etcd.py", "host.py", "kube.py", "nodes.py");
 
 /// cloud-init's `runcmd`. It does not wait for the boot, which may last until the provider founds the cluster.

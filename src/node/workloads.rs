@@ -46,7 +46,7 @@ fn helm_chart(name: &ReleaseName, chart: &HelmChart) -> Value {
         Some(repo) if repo.is_oci() => (format!("{repo}/{}", chart.chart), None),
         repo => (chart.chart.to_string(), repo.as_ref()),
     };
-    without_blanks(json!({
+    let mut object = without_blanks(json!({
         "apiVersion": "helm.cattle.io/v1",
         "kind": "HelmChart",
         "metadata": { "name": name, "namespace": "kube-system" },
@@ -58,7 +58,9 @@ fn helm_chart(name: &ReleaseName, chart: &HelmChart) -> Value {
             "createNamespace": true,
             "valuesContent": chart.values.as_ref().map(|values| values.canonical()).filter(|values| values != "{}"),
         },
-    }))
+    }));
+    super::references::refer(&mut object["spec"], name, chart);
+    object
 }
 
 /// An object's identity in a cluster, as a person would write it: `Deployment.apps shop/cart`.

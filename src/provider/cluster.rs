@@ -8,7 +8,7 @@ use tfplugin::{Attribute, Diagnostics, Draft, Plan};
 use super::disruption::{Disruption, warn_of_remains, with_repair_advice};
 use super::resource::{Planner, keep, plan_image, refuse};
 use super::{Client, access, expiry, recovery, rotation, unknowns};
-use crate::engine::cluster::{Preview, check_create, preview};
+use crate::engine::cluster::{Preview, check_create, check_external, preview};
 use crate::engine::{NodePreview, Run};
 use crate::error::Result;
 use crate::node;
@@ -87,6 +87,7 @@ impl Planner for Cluster {
         if let Some(cluster) = update.as_ref().map(|(_, planned)| planned.clone()).or_else(|| plan.config.known()) {
             misfits.extend(preflight::access::check(run, &cluster).await.err());
         }
+        misfits.extend(check_external(run, &plan.planned, prior.as_ref()).await?);
         if refuse(plan, misfits) {
             return Ok(());
         }
@@ -143,11 +144,16 @@ impl Planner for Cluster {
 fn plan_update(run: &Run<'_>, plan: &mut Plan<Cluster>, prior: &Cluster, planned: Option<&Cluster>) {
     let subject = format!("Cluster {}", prior.name);
     let list = |names: Vec<String>| String::from_iter(names.iter().map(|name| format!("\n  {name}")));
-    let is_uncertain = unknowns::warn_of_nodes(run, &subject, &plan.config, prior);
+    let mut deciding = plan.config.clone();
+    if NodeSettings::planned_acr(&deciding) == Some(true) && !prior.container_registry_ids.is_empty() {
+        // Whichever the registries turn out to be, the nodes stay.
+        deciding.set("container_registry_ids", &prior.container_registry_ids);
+    }
+    let is_uncertain = unknowns::warn_of_nodes(run, &subject, &deciding, prior);
     let addons = ["addons.disk_csi", "addons.cluster_autoscaler", "addons.security_responder", "trusted_ca_pem"];
     let addons = [&addons[..], &["entra_id.admin_group_object_ids", "workload_identity"]].concat();
     unknowns::warn_of_objects(run, &subject, &plan.config, &addons, || list(prior.addon_names()));
-    unknowns::warn_of_objects(run, &subject, &plan.config, &["manifests", "helm_charts"], || {
+    unknowns::warn_of_objects(run, &subject, &plan.config, &["manifests", "helm_charts", "secrets"], || {
         list(prior.workload_names())
     });
     let Some(planned) = planned else { return };

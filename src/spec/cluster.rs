@@ -8,15 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use tfplugin::{Computed, Object};
 
 use super::access::{ApiDns, EntraId, ONLY_ADMINS, ONLY_ZONE, WorkloadIdentity};
+use super::audit_log::ONLY_RETENTION;
 use super::common::{at_most, within};
 use super::policy::Change::*;
 use super::policy::{Condition, TURNED_OFF, private, public};
 use super::values::text::literal;
 use super::{
-    Address, Airgap, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Config, ControlPlane, Cron,
-    GroupName, HelmChart, HttpProxy, IdentityId, Location, MAX_TAGS, Manifest, Node, OutboundType, Registry,
-    RegistryHost, ReleaseName, Rke2Config, Rotation, SnapshotName, State, SubjectAltName, SubnetId, Tags, Timeouts,
-    VaultId, Version,
+    Address, Airgap, AuditLog, CertificateBundle, Cidr, ClusterData, ClusterId, ClusterName, Cni, Config,
+    ContainerRegistryId, ControlPlane, Cron, GroupName, HelmChart, HttpProxy, IdentityId, Location, MAX_TAGS, Manifest,
+    Node, OutboundType, Registry, RegistryHost, ReleaseName, Rke2Config, Rotation, Secret, SnapshotName, State,
+    SubjectAltName, SubnetId, Tags, Timeouts, VaultId, Version,
 };
 
 pub type Cluster = State<ClusterConfig>;
@@ -82,6 +83,13 @@ pub struct ClusterConfig {
     /// Helm charts by release name. RKE2 installs them; an apply does not wait for that.
     #[tf(default, policy = private(InPlace))]
     pub helm_charts: BTreeMap<ReleaseName, HelmChart>,
+    /// Kubernetes Secrets whose values a server reads from Key Vault, so that they never pass through Terraform. A new
+    /// version in the vault plans an update.
+    #[tf(default, policy = public(InPlace))]
+    pub secrets: BTreeMap<String, Secret>,
+    /// Has the servers upload the API's audit log to the statestore's container `audit`. `{}` takes the defaults.
+    #[tf(policy = public(Rollout).when(ONLY_RETENTION, InPlace))]
+    pub audit_log: Option<AuditLog>,
     /// Scheduled etcd snapshots, which are uploaded to the statestore.
     #[tf(default, policy = public(Rollout))]
     pub etcd: Etcd,
@@ -104,6 +112,10 @@ pub struct ClusterConfig {
     /// share the images of each that has mirrors or is given as `{}`.
     #[tf(default, policy = public(Rollout))]
     pub registries: BTreeMap<RegistryHost, Registry>,
+    /// The Azure Container Registries that all nodes pull from with their own identity, also as a mirror in `registries`
+    /// or as `airgap.system_default_registry`.
+    #[tf(default, policy = public(InPlace).when(FIRST_OR_LAST, Rollout))]
+    pub container_registry_ids: BTreeSet<ContainerRegistryId>,
     /// More certificate authorities for the nodes to trust, in PEM: about 50 certificates, alone or in a PKCS#7 bundle.
     #[tf(policy = public(Rollout))]
     pub trusted_ca_pem: Option<CertificateBundle>,
@@ -297,6 +309,13 @@ const ANOTHER_ADDRESS: Condition = Condition {
     subject: "Naming another address than the one in use",
     part: None,
     holds: |it| it.value::<Option<Address>>()[1].is_some(),
+};
+
+/// The kubelet learns of its credential provider only when it starts.
+const FIRST_OR_LAST: Condition = Condition {
+    subject: "Adding the first, or removing the last,",
+    part: None,
+    holds: |it| it.value::<BTreeSet<ContainerRegistryId>>().iter().any(BTreeSet::is_empty),
 };
 
 /// Checks the size of a pod or service range, and that it leaves alone the addresses that a node needs.

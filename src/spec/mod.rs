@@ -5,6 +5,7 @@
 //! so it reads none of them.
 
 mod access;
+mod audit_log;
 mod cluster;
 mod cluster_data;
 mod common;
@@ -17,6 +18,7 @@ mod policy;
 mod refusal;
 mod rotation;
 mod rules;
+mod secrets;
 mod state;
 mod statestore;
 #[cfg(test)]
@@ -25,6 +27,7 @@ mod values;
 mod workloads;
 
 pub use access::{ApiDns, EntraId, ISSUER_FLAG, WorkloadIdentity, rke2_issuer};
+pub use audit_log::AuditLog;
 pub use cluster::{
     Addons, Cluster, ClusterConfig, ClusterOutputs, Etcd, Identity, NetworkProfile, SnapshotRestore, snapshot_settings,
 };
@@ -39,6 +42,7 @@ pub use refusal::Refusal;
 pub use rotation::Rotation;
 pub use rules::Objection;
 pub(crate) use rules::Rules;
+pub use secrets::Secret;
 pub use state::{Config, State};
 pub use statestore::{PrivateEndpoint, Statestore, StatestoreConfig, StatestoreOutputs};
 pub use values::*;

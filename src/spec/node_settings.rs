@@ -39,6 +39,9 @@ pub struct NodeSettings {
     /// The registries that are only named, for the embedded mirror. In `registries` they would be left out as empty.
     #[serde(default)]
     pub shared_registries: BTreeSet<RegistryHost>,
+    /// Whether there are `container_registry_ids`. No node knows which.
+    #[serde(default)]
+    pub acr: bool,
     pub trusted_ca_pem: Option<CertificateBundle>,
     pub http_proxy_config: Option<HttpProxy>,
 }
@@ -114,6 +117,7 @@ impl ClusterConfig {
             airgap: self.airgap.clone(),
             registries,
             shared_registries,
+            acr: !self.container_registry_ids.is_empty(),
             trusted_ca_pem: self.trusted_ca_pem.clone(),
             http_proxy_config: self.http_proxy_config.clone(),
         }
@@ -121,6 +125,12 @@ impl ClusterConfig {
 }
 
 impl NodeSettings {
+    /// That is known as soon as the number of ids is, though a new registry's id is not.
+    pub fn planned_acr(cluster: &Draft<Cluster>) -> Option<bool> {
+        let lacks = |index| cluster.is_null(tfplugin::Path::from("container_registry_ids").index(index));
+        lacks(usize::MAX).then(|| !lacks(0))
+    }
+
     /// Those of a cluster that is being planned, if all of them are known.
     pub fn planned(cluster: &Draft<Cluster>) -> Option<Self> {
         let (registries, shared_registries) = split_off_shared(cluster.get("registries")?);
@@ -135,6 +145,7 @@ impl NodeSettings {
             airgap: cluster.get("airgap")?,
             registries,
             shared_registries,
+            acr: Self::planned_acr(cluster)?,
             trusted_ca_pem: cluster.get("trusted_ca_pem")?,
             http_proxy_config: cluster.get("http_proxy_config")?,
         })
@@ -156,6 +167,7 @@ impl Default for NodeSettings {
             airgap: None,
             registries: BTreeMap::new(),
             shared_registries: BTreeSet::new(),
+            acr: false,
             trusted_ca_pem: None,
             http_proxy_config: None,
         }

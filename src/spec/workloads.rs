@@ -2,8 +2,9 @@
 
 use tfplugin::Object;
 
+use super::node_settings::registry_user;
 use super::values::text::literal;
-use super::{ChartRepository, ChartSource, ChartVersion, HelmValues, Namespace};
+use super::{ChartRepository, ChartSource, ChartVersion, HelmValues, Namespace, SecretId};
 
 /// One Helm release.
 #[derive(Clone, Debug, PartialEq, Object)]
@@ -20,4 +21,20 @@ pub struct HelmChart {
     /// The chart's values, as YAML text.
     #[tf(warn = HelmValues::doubts)]
     pub values: Option<HelmValues>,
+    /// Key Vault secrets that hold further values, as YAML text. Each overrides `values` and those before it.
+    #[tf(default)]
+    pub values_secret_ids: Vec<SecretId>,
+    /// The user to log in to the repository or the OCI registry as.
+    #[tf(check = registry_user)]
+    pub username: Option<String>,
+    /// The Key Vault secret that holds that user's password.
+    pub password_secret_id: Option<SecretId>,
+}
+
+impl HelmChart {
+    /// The host, with any port, of the OCI registry that has the chart.
+    pub fn oci_registry(&self) -> Option<&str> {
+        let url = self.repo.as_ref().map_or(self.chart.as_str(), |repo| repo.as_str());
+        url.strip_prefix("oci://")?.split('/').next()
+    }
 }

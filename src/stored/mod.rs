@@ -7,6 +7,7 @@
 mod access;
 pub mod change;
 mod credentials;
+mod external;
 pub mod record;
 mod revision;
 mod rotation;
@@ -22,6 +23,7 @@ use flate2::write::GzEncoder;
 
 pub use access::{ApiAccess, SignIn};
 pub use credentials::{Credentials, KUBECONFIG_NAME, REPLICA_REPORT_NAME, SSH_KEY_NAME};
+pub use external::{AUDIT_CONTAINER, External, Need};
 pub use revision::{Meaning, ServerMeaning, image_choice, revision};
 pub use user_data::{Facts, Keys, Principal, PublicSettings, UserData};
 

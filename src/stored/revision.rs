@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::{ApiAccess, short_hash};
 use crate::spec::{
-    Etcd, Image, ImageReference, Machine, NodeSettings, Role, Script, SubjectAltName, SubnetId, Version, without_blanks,
+    AuditLog, Etcd, Image, ImageReference, Machine, NodeSettings, Role, Script, SubjectAltName, SubnetId, Version,
+    without_blanks,
 };
 
 /// What the user asked of one scale set's nodes, and which cluster they are for.
@@ -42,6 +43,7 @@ pub struct ServerMeaning<'a> {
     pub etcd: &'a Etcd,
     pub security_responder: bool,
     pub etcd_disk_size_gb: Option<u32>,
+    pub audit_log: Option<&'a AuditLog>,
 }
 
 /// Sixteen hexadecimal digits that change when a running node could not become what the user now asks for.
@@ -58,7 +60,7 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
         "identity_client_id": meaning.identity_client_id,
         "api_url": meaning.api_url,
         "auto_repair": meaning.auto_repair,
-        "server": server.map(|ServerMeaning { tls_san, access, public_api, etcd, etcd_disk_size_gb, security_responder }| json!({
+        "server": server.map(|ServerMeaning { tls_san, access, public_api, etcd, etcd_disk_size_gb, security_responder, audit_log }| json!({
             "tls_san": tls_san,
             "access": access.meaning(),
             "public_api": public_api,
@@ -67,6 +69,7 @@ pub fn revision(meaning: &Meaning<'_>) -> String {
             "replica_statestore_id": etcd.replica_statestore_id.as_ref().map(lower),
             "security_responder": security_responder,
             "etcd_disk_size_gb": etcd_disk_size_gb,
+            "audit_policy": audit_log.map(|log| log.policy.as_ref().map_or("default".into(), |policy| policy.canonical())),
         })),
     }));
     short_hash(&document.to_string(), 16)

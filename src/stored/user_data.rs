@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::access::StoredIssuers;
-use super::{Credentials, gzip};
+use super::{Credentials, External, gzip};
 use crate::error::{Error, Result};
 use crate::spec::{API_PORT, Config, SUPERVISOR_PORT, State};
 
@@ -21,6 +21,8 @@ use crate::spec::{API_PORT, Config, SUPERVISOR_PORT, State};
 const SETTINGS_LIMIT: usize = 44_000;
 /// The same for larger settings, with which the whole document is gzipped.
 const PACKED_LIMIT: usize = 45_500;
+/// What 64 KB of base64 hold. The facts grow with the secrets that a cluster refers to.
+const WHOLE_LIMIT: usize = 49_152;
 
 /// A VM has the user data that its scale set had when the VM was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,7 +59,8 @@ impl UserData {
 
     pub fn encode(&self) -> String {
         let text = serde_json::json!(self).to_string().into_bytes();
-        BASE64_STANDARD.encode(if self.settings.0.to_string().len() <= SETTINGS_LIMIT { text } else { gzip(&text) })
+        let fits = self.settings.0.to_string().len() <= SETTINGS_LIMIT && text.len() <= WHOLE_LIMIT;
+        BASE64_STANDARD.encode(if fits { text } else { gzip(&text) })
     }
 
     /// The configuration that was last written, as [`Config::public`] gives it.
@@ -113,6 +116,8 @@ pub struct Facts {
     /// The Kubernetes objects that the last apply has left, since its plan did not announce their deletion.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leftovers: Vec<String>,
+    #[serde(default, skip_serializing_if = "External::is_empty")]
+    pub external: External,
 }
 
 impl Facts {

@@ -64,6 +64,8 @@ pub struct Cloud {
     pub vault_suffix: String,
     pub vault_audience: String,
     pub storage_suffix: String,
+    /// `None` for a cloud without Azure Container Registry.
+    pub registry_suffix: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +90,7 @@ struct Authentication {
 struct Suffixes {
     key_vault_dns: String,
     storage: String,
+    acr_login_server: Option<String>,
 }
 
 impl From<Environment> for Cloud {
@@ -115,7 +118,16 @@ impl From<Environment> for Cloud {
                 "core.chinacloudapi.cn",
             ],
         };
-        Self { environment: Some(environment), ..Self::custom(name, login, arm, vault, storage) }
+        let registry_suffix = match environment {
+            Environment::Public => "azurecr.io",
+            Environment::UsGovernment => "azurecr.us",
+            Environment::China => "azurecr.cn",
+        };
+        Self {
+            environment: Some(environment),
+            registry_suffix: Some(registry_suffix.into()),
+            ..Self::custom(name, login, arm, vault, storage)
+        }
     }
 }
 
@@ -141,7 +153,7 @@ impl Cloud {
             vault_suffix: vault_suffix.to_owned(),
             vault_audience: format!("https://{vault_suffix}"),
             storage_suffix: storage_suffix.trim_start_matches('.').to_owned(),
-            // The same in every cloud.
+            registry_suffix: None,
         }
     }
 
@@ -161,6 +173,8 @@ impl Cloud {
         let arm_url = https_url("The metadata host's resourceManager", resource_manager.as_str())?;
         let login_url = authentication.login_endpoint.as_str();
         let mut cloud = Self::custom(&name, login_url, arm_url.as_str(), &suffixes.key_vault_dns, &suffixes.storage);
+        let registry_suffix = suffixes.acr_login_server.map(|suffix| suffix.trim_start_matches('.').to_lowercase());
+        cloud.registry_suffix = registry_suffix.filter(|suffix| !suffix.is_empty());
         let audiences = authentication.audiences;
         if !audiences.iter().any(|audience| audience.trim_end_matches('/') == cloud.arm_url)
             && let Some(audience) = audiences.first()

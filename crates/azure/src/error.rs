@@ -14,6 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 const NOT_FOUND: &[&str] = &[
     "ContainerNotFound",
     "DeletedVaultNotFound",
+    "ManagementPolicyNotFound",
     "NotFound",
     "ParentResourceNotFound",
     "ResourceGroupNotFound",

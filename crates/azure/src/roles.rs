@@ -27,8 +27,13 @@ pub const SNAPSHOT_CONTRIBUTOR: Role =
     Role { name: "Disk Snapshot Contributor", id: "7efff54f-a5b4-42b5-a1c5-5411624893ce" };
 const IDENTITY_OPERATOR: Role = Role { name: "Managed Identity Operator", id: "f1a07417-d97a-45cb-824c-7a7467783830" };
 pub const READER: Role = Role { name: "Reader", id: "acdd72a7-3385-48ef-bd42-f606fba81ae7" };
+pub const ACR_PULL: Role = Role { name: "AcrPull", id: "7f951dda-4ed3-4680-a7ca-43fe172d538d" };
+pub const REPOSITORY_READER: Role =
+    Role { name: "Container Registry Repository Reader", id: "b93aa761-3e63-49ed-ac28-beffa264f7ac" };
 
-const KNOWN: [Role; 9] = [
+const KNOWN: [Role; 11] = [
+    ACR_PULL,
+    REPOSITORY_READER,
     SECRETS_USER,
     SECRETS_OFFICER,
     BLOB_READER,

@@ -13,11 +13,13 @@
 
 pub mod agents;
 mod announced;
+pub mod audit;
 pub mod bootstrap;
 pub mod capacity;
 mod change;
 pub mod cluster;
 mod decision;
+pub mod external;
 pub mod fit;
 pub mod forecast;
 pub mod health;

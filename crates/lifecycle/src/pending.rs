@@ -38,6 +38,8 @@ pub enum Pending {
     Reconnect(String),
     /// A Kubernetes object that an earlier apply has left.
     Delete(String),
+    /// What is wrong with a secret or a registry that the cluster refers to.
+    LookAgain(String),
     NoServers,
     Resize {
         from: usize,
@@ -113,6 +115,7 @@ impl fmt::Display for Pending {
             Self::Examine(name) => write!(f, "{REPLACE}{name} if it is not Ready: it has stopped reporting its health"),
             Self::Reconnect(name) => write!(f, "put {name} back into its load balancers and its security group"),
             Self::Delete(object) => write!(f, "{}{object}{}", DELETE[0], DELETE[1]),
+            Self::LookAgain(fact) => write!(f, "look again, since the {fact}"),
             Self::NoServers => f.write_str("every server is gone: set etcd_snapshot_restore, or replace the cluster"),
             Self::Resize { from, to, noun } => write!(f, "go from {from} to {to} {noun}"),
         }

@@ -19,6 +19,11 @@ fn id(path: &str) -> String {
     format!("/subscriptions/{}/resourceGroups/{}/providers/Microsoft.{path}", cloud::SUBSCRIPTION_ID, cloud::GROUP)
 }
 
+/// The ids of so many container registries, of which a lab has two.
+pub fn registries(count: usize) -> Vec<String> {
+    (1..=count).map(|number| id(&format!("ContainerRegistry/registries/registry{number}"))).collect()
+}
+
 fn image(urn: &str) -> Value {
     let [publisher, offer, sku] = urn.split(':').collect::<Vec<_>>()[..] else { panic!("{urn} has not three parts") };
     json!({ "publisher": publisher, "offer": offer, "sku": sku })
@@ -77,6 +82,9 @@ pub fn of_plain() -> Vec<Edit> {
                 "workload_identity": {},
                 "manifests": { "a": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}" },
                 "helm_charts": { "a": { "chart": "oci://registry.test/a" } },
+                "secrets": { "a": { "namespace": "a", "data": { "a": id("KeyVault/vaults/absent/secrets/a") } } },
+                "audit_log": {},
+                "container_registry_ids": registries(1),
                 "cis_profile": true,
                 "selinux": true,
                 "airgap": { "artifact_url": "https://mirror.test" },
@@ -299,6 +307,8 @@ pub fn of_customized(version: &str, multus: bool) -> Vec<Edit> {
     let access = json!({
         "entra_id": { "client_id": cloud::CLIENT_ID, "admin_group_object_ids": admins },
         "api_dns": { "name": "api.example.test", "private_dns_zone_id": zone },
+        "audit_log": { "retention_days": if multus { 90 } else { 30 } },
+        "container_registry_ids": registries(if multus { 1 } else { 2 }),
     });
     [of_machines(image), within("network_profile", json!({ "multus_enabled": multus })), each(CLUSTER, access)].concat()
 }

@@ -84,6 +84,13 @@ impl Lab {
         self.wire.sandbox.report().await
     }
 
+    pub async fn add_registries(&self, ids: Vec<String>) {
+        for id in ids {
+            let body = json!({ "location": "usgovvirginia", "sku": { "name": "Basic" } });
+            self.wire.sandbox.arm("PUT", &format!("{id}?api-version=2025-11-01"), Some(body)).await.unwrap();
+        }
+    }
+
     /// Applies `stack`, and returns it with its references filled in.
     pub async fn apply(&mut self, stack: &Stack) -> Stack {
         let mut stack = stack.clone();

@@ -58,6 +58,7 @@ fn unknown_inputs(ty: &Type, config: &Value) -> Vec<Value> {
 /// Builds `stack`, and plans each edit by itself.
 async fn plan(stack: Stack, edits: impl FnOnce(&Stack) -> Vec<Edit>) -> (Mask, Vec<Planned>) {
     let mut lab = Lab::new();
+    lab.add_registries(edits::registries(2)).await;
     let stack = lab.apply(&stack).await;
     let (mut plans, cluster) = (Vec::new(), lab.attributes(CLUSTER));
     let incarnation = cluster["cluster_data"]["incarnation"].as_str().unwrap();

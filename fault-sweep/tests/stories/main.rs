@@ -7,6 +7,7 @@ mod conformance;
 mod costs;
 mod denials;
 mod exposure;
+mod external;
 mod founding;
 mod harsh_azure;
 mod imports;

@@ -4,7 +4,7 @@
 use lifecycle::cluster::apply::admit;
 
 use super::reconciler::{Apply, Replies, choose_move, observed};
-use super::workloads;
+use super::{external, workloads};
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{parsed, settle};
 use crate::engine::execute::Lease;
@@ -43,13 +43,15 @@ pub async fn apply(run: &Run<'_>, cluster: &mut Cluster, prior: Option<&Cluster>
         .map_err(|rejection| explain::cluster_rejection(rejection, &ids, prerequisites.holder_id.as_ref()))?;
     // Each step reads again, but what this refuses should be refused before the first write.
     choose_move(azure, &inventory, cluster, prior).await?;
+    let lookups = external::look_up(run, cluster, &inventory).await?;
     cluster.outputs.id = parsed::<ClusterId>(ids.api_balancer())?.into();
     cluster.owner_id = cluster.owner_id.known().unwrap_or(&run.id).clone().into();
 
     let balancer = cluster.api_balancer().across(&prerequisites.zones);
     let (lease, client) = (Lease { run, scope: &scope, balancer }, NodeClient::new(run.engine));
     let (image, replies) = (image_version.as_str(), Replies::default());
-    let mut apply = Apply { lease, client, cluster, prior, image, goal, prerequisites, inventory, state, replies };
+    let mut apply =
+        Apply { lease, client, cluster, prior, image, goal, prerequisites, lookups, inventory, state, replies };
     if let Err(error) = reconcile(run, &mut apply).await {
         apply.give_back_early().await;
         return Err(error);

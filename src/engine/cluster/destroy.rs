@@ -97,7 +97,10 @@ impl Reconciler for Destroy<'_> {
             Step::DeletePool(id) => {
                 ScaleSets::read(azure, &id.parse().expect("it came from Azure")).await?.delete(azure).await
             }
-            Step::DeleteServers => inventory.sets.delete(azure).await,
+            Step::DeleteServers => {
+                super::external::flush_all(self.run, inventory).await?;
+                inventory.sets.delete(azure).await
+            }
             Step::DeleteEndpoints => {
                 let known =
                     Vec::from_iter(state.iter().copied().chain(inventory.stored.as_ref().map(|it| &it.cluster)));

@@ -5,6 +5,7 @@ mod access;
 mod apply;
 mod checks;
 mod destroy;
+mod external;
 mod preview;
 mod reconciler;
 mod recovery;
@@ -14,6 +15,7 @@ mod workloads;
 
 pub use checks::{Planned, check_replica, check_restore};
 pub(super) use destroy::release_statestore;
+pub use external::check_external;
 pub use preview::{Preview, check_create, preview};
 pub use refresh::find;
 pub use rotation::RotationPreview;

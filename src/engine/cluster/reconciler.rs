@@ -21,7 +21,7 @@ use crate::engine::execute::endpoints::Hosted;
 use crate::engine::execute::{
     Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set, succession,
 };
-use crate::engine::observe::{Fleet, Inventory, Listing, Move, Prerequisites, Servers};
+use crate::engine::observe::{Fleet, Inventory, Listing, Lookups, Move, Prerequisites, Servers};
 use crate::engine::reconcile::{ATTEMPTS, Reconciler, retry};
 use crate::engine::{explain, pool};
 use crate::error::{Error, Result};
@@ -39,6 +39,7 @@ pub struct Apply<'a> {
     pub image: &'a str,
     pub goal: Goal,
     pub prerequisites: Prerequisites,
+    pub lookups: Lookups,
     pub inventory: Inventory,
     pub state: RunState,
     pub replies: Replies,
@@ -177,7 +178,7 @@ impl Reconciler for Apply<'_> {
                 self.prune_endpoints().await?;
                 infrastructure::prune_addresses(scope, &ids, cluster.public_balancer().outbound_addresses).await?;
                 let stale = self.prior.map(|prior| cluster.stale_grants(prior, &self.facts()));
-                roles::withdraw(azure, &stale.unwrap_or_default()).await?;
+                roles::withdraw(azure, &self.with_retired(stale.unwrap_or_default())).await?;
             }
             Step::RejoinPools => self.rejoin_pools().await?,
             Step::MarkConverged => return self.conclude(&[]).await,
@@ -267,8 +268,9 @@ impl Apply<'_> {
         };
         let for_disks = disk_roles::grant(self.lease.run, self.cluster, &access.servers, self.inventory.facts());
         let roles = async { access::grant(scope, self.cluster, &access, self.borrow(&access.servers).await?).await };
-        let (granted, recorded, for_disks) = futures::join!(roles, settings, for_disks);
-        let granted = granted.and(recorded).and(for_disks);
+        let external = self.grant_external(&access.servers, &access.agents, false);
+        let (granted, recorded, for_disks, external) = futures::join!(roles, settings, for_disks, external);
+        let granted = granted.and(external).and(recorded).and(for_disks);
         let reserved = (reserve && granted.is_err()).then(|| access.keys.incarnation.clone());
         if reserved != self.prerequisites.holder.ours().and_then(|holder| holder.reserved.clone()) {
             access::hold(scope, self.cluster, reserved).await?;
@@ -292,6 +294,7 @@ impl Apply<'_> {
             agents,
             must_match: self.cluster.must_match(),
             leftovers: Vec::new(),
+            external: self.external(),
         }
     }
 
@@ -306,6 +309,7 @@ impl Apply<'_> {
         }
         succession::begin(self.lease.run, &self.cluster.ids(), &moves).await?;
         scale_set::write_servers(&self.lease, &spec, running, &self.change()).await?;
+        self.grant_external(&facts.servers, &facts.agents, true).await?;
         let mut fleet = Fleet::of_servers(azure, self.cluster, &model.revision()).moving(&moves);
         if seen.servers.is_absent() {
             fleet.history.inherit([]);
@@ -335,6 +339,7 @@ impl Apply<'_> {
             uid,
             snapshot_token: self.replies.taken.as_ref().and_then(|taken| self.snapshot_token(taken)),
             source: self.cluster.source(),
+            logging: self.logging(),
         }
     }
 

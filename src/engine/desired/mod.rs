@@ -6,6 +6,7 @@
 mod access;
 mod cluster;
 mod common;
+mod external;
 mod infrastructure;
 mod objects;
 mod pool;
@@ -15,6 +16,7 @@ mod servers;
 mod statestore;
 
 pub use common::{parsed, settle};
+pub use external::{References, external_grants, external_groups};
 pub use infrastructure::{Found, Infrastructure, ROLES};
 pub use objects::Objects;
 pub use pool::AgentModel;

@@ -13,7 +13,7 @@ use crate::node::addons::{Addons, Proxy, Webhook};
 use crate::node::objects::ObjectSet;
 use crate::node::workloads;
 use crate::spec::{Cluster, NoProxyEntry, WebUrl};
-use crate::stored::{Facts, Principal};
+use crate::stored::{External, Facts, Principal};
 
 pub struct Objects {
     /// For as long as a server of an earlier version is left.
@@ -50,7 +50,10 @@ impl Cluster {
         let mut prune = prior.map(|prior| self.dropped_objects(prior)).unwrap_or_default();
         let is_known = prune.is_empty() && prior.is_none_or(|it| it.pending().is_empty()) && !goal.announces_restore();
         prune.extend(interim_addons.names().filter(|name| addons.names().all(|kept| kept != *name)));
-        Objects { interim_addons, addons, workloads: self.workloads(), prune, is_known }
+        let (mut workloads, secrets) = (self.workloads(&facts.external), self.references().secrets);
+        workloads.references =
+            secrets.iter().flat_map(|it| it.references(&facts.external, &cloud.vault_suffix)).collect();
+        Objects { interim_addons, addons, workloads, prune, is_known }
     }
 
     /// The objects that an update from `prior` deletes: those that it has or was left with, and this has not.
@@ -62,7 +65,7 @@ impl Cluster {
     }
 
     pub fn workload_names(&self) -> Vec<String> {
-        self.workloads().names().collect()
+        self.workloads(&External::default()).names().collect()
     }
 
     /// No name depends on the cloud or the identity, so a plan can tell them without Azure.
@@ -70,8 +73,10 @@ impl Cluster {
         self.addon_set(self.rke2_version.minor(), None, None).names().collect()
     }
 
-    pub(super) fn workloads(&self) -> ObjectSet {
-        ObjectSet::of_user(workloads::objects(&self.manifests, &self.helm_charts))
+    pub(super) fn workloads(&self, external: &External) -> ObjectSet {
+        let mut objects = workloads::objects(&self.manifests, &self.helm_charts);
+        objects.extend(self.references().secrets.iter().map(|secret| secret.object(external)));
+        ObjectSet::of_user(objects)
     }
 
     fn addon_set(&self, kubernetes_minor: u32, cloud: Option<&Cloud>, servers: Option<&Principal>) -> ObjectSet {

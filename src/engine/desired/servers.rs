@@ -33,7 +33,7 @@ impl<'a> ServerModel<'a> {
 
     /// What the scale set is tagged with once the cluster matches. It covers the settings that are not stored.
     pub fn digest(&self) -> String {
-        format!("{}-{}", self.revision(), self.cluster.workloads().digest)
+        format!("{}-{}", self.revision(), self.cluster.workloads(&self.facts.external).digest)
     }
 
     fn nodes(&self) -> NodeSpec<'_> {
@@ -67,6 +67,7 @@ impl<'a> ServerModel<'a> {
                 etcd_disk_size_gb: cluster.control_plane.etcd_disk_size_gb,
                 security_responder: cluster.addons.security_responder,
                 snapshot_container_url: &facts.container_url,
+                audit_log: cluster.audit_log.as_ref(),
                 replica: cluster.replica().map(|replica| replica.urls(self.cloud)),
             }),
         }

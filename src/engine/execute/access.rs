@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use lifecycle::cluster::{self, Component};
 
 use super::infrastructure;
-use crate::engine::desired::{Found, Infrastructure, ROLES};
-use crate::engine::observe::{Inventory, principal};
+use crate::engine::desired::{Found, Infrastructure, ROLES, external_groups};
+use crate::engine::observe::{Inventory, Lookups, principal};
 use crate::error::{Error, Result};
 use crate::infra::{ApiBalancer, ClusterIds, Grant, Holder, Scope, SecretStore, StoreIds, all, group_of, roles};
 use crate::spec::{Cluster, Role};
@@ -84,7 +84,8 @@ pub async fn grant(scope: &Scope, cluster: &Cluster, access: &Access, borrowed: 
 /// Deletes the roles of the identities that the servers' model was `built` with, and that somebody has deleted since. The
 /// model is the last trace of them, and is about to be written.
 pub async fn revoke_lost(scope: &Scope, cluster: &Cluster, built: Option<&Facts>, access: &Access) -> Result<()> {
-    let (groups, mut revocations) = (cluster.granted_groups(), Vec::new());
+    let (mut groups, mut revocations) = (cluster.granted_groups(), Vec::new());
+    groups.extend(external_groups(built.into_iter().flat_map(|facts| facts.external.all())));
     for lost in built.into_iter().flat_map(|facts| [&facts.servers, &facts.agents]) {
         if cluster.identity.create_role_assignments && ![&access.servers, &access.agents].contains(&lost) {
             revocations.extend(groups.iter().map(|group| roles::revoke(&scope.azure, &lost.object_id, group)));
@@ -116,6 +117,15 @@ pub async fn revoke(
     let subnet = inventory.balancer.as_ref().and_then(ApiBalancer::subnet);
     let mut groups = BTreeSet::from_iter([&ids.group, &store.vault].into_iter().chain(&subnet).map(group_of));
     groups.extend(known.iter().flat_map(|cluster| cluster.granted_groups()));
+    match (inventory.facts(), state) {
+        (Some(facts), _) => groups.extend(external_groups(facts.external.all())),
+        // A create grants these before it has a model to record them in.
+        (None, Some(cluster)) => {
+            let found = Lookups::read(azure, &cluster.references(), &Default::default()).await?;
+            groups.extend(external_groups(&found.external.needs));
+        }
+        (None, None) => {}
+    }
     let lenders = inventory.summary.balancer.ours().into_iter().flat_map(|balancer| &balancer.lenders);
     groups.extend(lenders.filter_map(|id| id.parse().ok()).map(|id| group_of(&id)));
     let mut revocations = Vec::new();

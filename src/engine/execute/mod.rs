@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod agents;
+pub mod audit;
 pub mod disk_roles;
 pub mod endpoints;
 pub mod infrastructure;

@@ -3,6 +3,7 @@
 //! An order about the cluster goes to the best server that it does not itself concern, and names the cluster's UID. An
 //! order about one disk, such as a bootstrap, goes to that server and names none.
 
+use lifecycle::audit::Logging;
 use lifecycle::cluster::Restore;
 use lifecycle::cluster::nodes::BOOTSTRAP_JOB;
 use lifecycle::record::{Disk, Phase, Record};
@@ -11,7 +12,7 @@ use lifecycle::{Action, Rke2Version};
 use serde::de::DeserializeOwned;
 
 use super::lease::Lease;
-use super::nodes;
+use super::{audit, nodes};
 use crate::engine::client::NodeClient;
 use crate::engine::desired::Objects;
 use crate::engine::observe::Servers;
@@ -35,6 +36,7 @@ pub struct ServerSteps<'a> {
     /// The restore that is under way, and otherwise the UID of the cluster if it is formed.
     pub restore: Option<&'a Restore>,
     pub uid: Option<&'a str>,
+    pub logging: Logging,
     /// Where the snapshot is, should the restore be external.
     pub source: StoreIds,
     /// The secret that opens the snapshot, if the servers' own token may not.
@@ -69,6 +71,8 @@ impl ServerSteps<'_> {
             }
             Action::RemoveMember { id, survivor, .. } => self.remove_member(id, survivor).await?,
             Action::Delete(names) => {
+                let leaving = fleet.instances.iter().zip(fleet.vms.clone()).filter(|(vm, _)| names.contains(&vm.name));
+                audit::attempt(self.lease.run, self.client, self.logging, leaving.collect()).await;
                 let remove = async {
                     // Before a bootstrap there are no Nodes, and a restore is about to replace them.
                     if self.uid.is_some() {
@@ -166,6 +170,12 @@ impl ServerSteps<'_> {
 
     async fn remove_member(&self, id: &str, survivor: &str) -> Result<()> {
         let members = self.servers.members().unwrap_or_default();
+        if let Some(member) = members.iter().find(|member| member.id == id)
+            && let Ok(vm) = self.servers.fleet.instance(&member.node)
+            && self.logging.holds_back(member, self.servers.fleet.has_lost_identity(vm))
+        {
+            audit::require(self.client, vm).await?;
+        }
         let successor = members.iter().find(|member| member.node == survivor).map(|member| member.id.clone());
         let request = Request::RemoveMember {
             member: id.to_owned(),

@@ -5,7 +5,8 @@ use lifecycle::Pending;
 use lifecycle::cluster::preview::Drift;
 
 use super::access::access_drift;
-use crate::engine::desired::{Found, Infrastructure, ROLES};
+use super::external::Lookups;
+use crate::engine::desired::{Found, Infrastructure, ROLES, external_grants};
 use crate::error::Result;
 use crate::infra::{Resource, Scope, all, roles};
 use crate::spec::{Cluster, Role};
@@ -18,6 +19,9 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
     let (specs, mut grants) =
         (infrastructure.all(), cluster.grants(&facts.keys.credentials(), &facts.servers, &facts.agents));
     grants.extend(facts.takes_snapshots.then(|| cluster.snapshot_grant(&facts.servers.grantee())));
+    let wanted = cluster.references();
+    let lookups = Lookups::read(&scope.azure, &wanted, &facts.external).await?;
+    grants.extend(external_grants(lookups.present(), &facts.servers, &facts.agents));
     let (inspected, lacking, (of_access, has_lost_issuer)) = futures::try_join!(
         all(Vec::from_iter(specs.iter().map(|spec| scope.inspect(*spec)))),
         roles::missing(&scope.azure, &grants, !cluster.identity.create_role_assignments),
@@ -36,6 +40,10 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
     }
     pending.extend(of_access);
     pending.extend(lacking.iter().map(|grant| Pending::Grant(grant.to_string())));
+    pending.extend(lookups.pending(&wanted, &facts.external));
+    if let Some(audit) = &wanted.audit {
+        pending.extend(audit.pending(&scope.azure).await?);
+    }
     let servers = found.get(&facts.servers.id).map(|identity| Principal::new(&facts.servers.id, identity));
     let has_lost_identity = cluster.given_identity(Role::Server).is_none() && servers.as_ref() != Some(&facts.servers);
     let outdates = has_lost_identity || has_lost_issuer || cluster.public_addresses(&found).0 != facts.public_address;

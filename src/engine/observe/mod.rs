@@ -6,6 +6,7 @@
 mod access;
 mod agents;
 mod drift;
+mod external;
 mod fleet;
 mod inventory;
 mod listing;
@@ -16,6 +17,7 @@ mod succession;
 
 pub use agents::Agents;
 pub use drift::{infrastructure_drift, principal};
+pub use external::Lookups;
 pub use fleet::Fleet;
 pub use inventory::{Inventory, Origin, StoredCluster, StoredPool, servers_gone};
 pub use listing::Listing;

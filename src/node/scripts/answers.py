@@ -9,7 +9,7 @@ import host
 from host import Json
 
 LIMIT = 4000
-PROSE = ("message", "cluster_error", "snapshot_error")
+PROSE = ("message", "cluster_error", "snapshot_error", "audit_trouble")
 # RKE2's tokens, JSON web tokens, and what follows the head of a PEM key or a kubeconfig's key field.
 SECRET_SHAPES = r"K10[0-9a-f]{64}::\S+|eyJ[\w-]+\.[\w.-]+|-----BEGIN [A-Z ]*PRIVATE KEY[^-]*-----[^-]*|key-data: \S+"
 

@@ -122,6 +122,7 @@ if [[ -e $HERE/etcd_disk.sh ]]; then
 fi
 once secrets step secrets
 once install install_rke2
+[[ ! -e $HERE/audit.sh ]] || systemctl enable --now rke2-azure-audit.timer
 once join step join
 phase=start
 [[ -e $STATE/done/start ]] || report running

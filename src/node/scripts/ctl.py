@@ -8,6 +8,7 @@ import time
 from typing import Callable, Dict, Tuple
 
 import answers
+import audit
 import diagnosis
 import drain
 import etcd
@@ -50,6 +51,7 @@ ON_THIS_NODE: Dict[str, Callable[[Json], Json]] = {
     "restart": jobs.request_restart,
     "rotate": rotation.rotate,
     "withdraw": withdrawal.request,
+    "flush": audit.flush,
 }
 ON_THE_CLUSTER: Dict[str, Callable[[Api, Json], Json]] = {
     "drain": drain.drain,

@@ -4,13 +4,14 @@ import json
 import time
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional, Set, Tuple
 from urllib.parse import quote
 
 import answers
 import deferred
 import host
 import kube
+import references
 from host import Failure, Json, Refusal
 from kube import Api
 
@@ -31,6 +32,7 @@ TOO_EARLY = (
 # How many bytes of the answer the rejected objects, and those that wait, may take.
 REJECTED_ROOM = 2400
 WAITING_ROOM = 600
+UNREAD_ROOM = 800
 
 
 class Rejection(Failure):
@@ -112,8 +114,8 @@ def put(api: Api, path: str, thing: Json) -> bool:
     raise Rejection(message) if is_judged else kube.rejection("PATCH", path, status, {"message": message})
 
 
-def record(api: Api, name: str, references: List[Json], **outcome: str) -> None:
-    data = dict(outcome, format=str(host.FORMAT), objects=json.dumps(references))
+def record(api: Api, name: str, listed: List[Json], **outcome: str) -> None:
+    data = dict(outcome, format=str(host.FORMAT), objects=json.dumps(listed))
     thing = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rke2-azure-" + name}, "data": data}
     if not put(api, deferred.record_path(name), thing):
         raise Failure(f"the API did not take the ConfigMap rke2-azure-{name}")
@@ -140,6 +142,9 @@ def apply(api: Api, request: Json) -> Json:
         if (name, thing["kind"], thing["metadata"]["name"]) == ("addons", "ConfigMap", ROOTS):
             thing["data"]["system.pem"] = next(filter(None, (host.read(Path(path)) for path in SYSTEM_ROOTS)), "")
     wanted = {identity(reference): reference for reference in map(reference_to, objects)}
+    named = {describe(reference_to(thing)): thing for thing in objects}
+    lacking, unread = references.fill(api, named, request.get("references") or [])
+    from_vault = {reference["object"] for reference in request.get("references") or []}
 
     with host.locked("apply.lock"):
         before = json.loads(deferred.read_record(api, name).get("objects", "[]"))
@@ -148,7 +153,9 @@ def apply(api: Api, request: Json) -> Json:
         record(api, name, dropped + list(wanted.values()))
         deferred.replace(name, None, {})
         kinds = Kinds(api)
-        waiting, rejected = put_all(kinds, objects)
+        ready = [thing for thing in objects if describe(reference_to(thing)) not in {**lacking, **unread}]
+        waiting, rejected = put_all(kinds, ready, from_vault)
+        rejected = [account(*entry) for entry in lacking.items()] + rejected
         if rejected and name == "addons":
             raise Failure("the Kubernetes API rejected {object}: {message}".format(**rejected[0]))
         # What was to take an object's place may be among the rejected.
@@ -164,7 +171,14 @@ def apply(api: Api, request: Json) -> Json:
         "waiting": fitting([describe(reference_to(thing)) for thing in waiting.values()], WAITING_ROOM),
         "rejected": fitting(rejected, REJECTED_ROOM),
     }
+    if unread:
+        answer["unread"] = fitting([account(*entry) for entry in unread.items()], UNREAD_ROOM)
     return dict(answer, kept=fitting(sorted(map(describe, kept)), answers.LIMIT - 60 - len(json.dumps(answer))))
+
+
+def account(name: str, reason: str) -> Json:
+    """Only ASCII, so that one always fits."""
+    return {"object": name, "message": answers.redact(reason).encode("ascii", "backslashreplace").decode()[:500]}
 
 
 def fitting(entries: List[Any], room: int) -> List[Any]:
@@ -173,7 +187,7 @@ def fitting(entries: List[Any], room: int) -> List[Any]:
     return [entry for entry, size in zip(entries, sizes) if size < room]
 
 
-def put_all(kinds: Kinds, objects: List[Json]) -> Tuple[Dict[str, Json], List[Json]]:
+def put_all(kinds: Kinds, objects: List[Json], from_vault: Set[str]) -> Tuple[Dict[str, Json], List[Json]]:
     """Tries each once. Returns those that have to wait, by identity, and the rejected ones with the API's reasons."""
 
     def specs(kind: str) -> List[Json]:
@@ -181,6 +195,7 @@ def put_all(kinds: Kinds, objects: List[Json]) -> Tuple[Dict[str, Json], List[Js
 
     defined = [(it.get("group"), (it.get("names") or {}).get("kind")) for it in specs("CustomResourceDefinition")]
     promised = [chart.get("targetNamespace") for chart in specs("HelmChart") if chart.get("createNamespace")]
+    promised += [it["namespace"] for it in map(reference_to, objects) if describe(it) in from_vault]
     waiting, rejected = {}, []
     for thing in objects:
         reference = reference_to(thing)
@@ -191,11 +206,12 @@ def put_all(kinds: Kinds, objects: List[Json]) -> Tuple[Dict[str, Json], List[Js
             create_namespace(kinds.api, reference["namespace"])
         try:
             if path is None or not put(kinds.api, path, thing):
+                # What waits is written to the disk.
+                if describe(reference) in from_vault:
+                    raise Rejection("its namespace, or a webhook that admits Secrets, is not there yet")
                 waiting[identity(reference)] = thing
         except Rejection as rejection:
-            # Only ASCII, so that one reason always fits.
-            reason = answers.redact(str(rejection)).encode("ascii", "backslashreplace").decode()[:500]
-            rejected.append({"object": describe(reference), "message": reason})
+            rejected.append(account(describe(reference), str(rejection)))
     return waiting, rejected
 
 
@@ -229,8 +245,8 @@ def prune(kinds: Kinds, name: str, dropped: List[Json], wanted: List[Json], anno
         metadata = (kinds.api.find("GET", path) or {}).get("metadata", {})
         if (metadata.get("labels") or {}).get(LABEL) != name or "deletionTimestamp" in metadata:
             continue
-        if describe(reference) in announced:
-            kinds.api.find("DELETE", path, {"propagationPolicy": "Background"})
-        else:
+        if describe(reference) not in announced:
             kept.append(reference)
+        elif not references.leave_to_chart(kinds.api, path, metadata):
+            kinds.api.find("DELETE", path, {"propagationPolicy": "Background"})
     return kept[::-1]

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from typing import Optional, Set
 
+import audit
 import deferred
 import drain
 import host
@@ -87,6 +88,7 @@ def read_cluster(group: Json) -> Json:
         "members": members,
         "applied": {name: digest for name, digest in digests.items() if digest is not None},
         "snapshot_error": max(errors, default="") or None,
+        **audit.troubles(everyone),
     }
 
 

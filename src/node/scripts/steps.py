@@ -52,6 +52,10 @@ def write_secrets() -> None:
     if host.settings().get("registries"):
         # JSON is YAML in which no text can take another type.
         host.write(host.CONFIG / "registries.yaml", json.dumps(registries(), ensure_ascii=False))
+    if "acr" in host.settings():
+        import acr
+
+        acr.install()
 
 
 def registries() -> Json:
@@ -75,7 +79,13 @@ def registries() -> Json:
 
 def await_cluster() -> None:
     """A founder sees its own etcd data: an internal load balancer does not serve a backend its own calls."""
-    while not (host.has_etcd_data() or cloud.cluster_answers()):
+    while True:
+        if "acr" in host.settings():
+            import acr
+
+            acr.renew()
+        if host.has_etcd_data() or cloud.cluster_answers():
+            return
         time.sleep(1)
 
 

@@ -193,7 +193,7 @@ fn multus_a_bare_registry_and_a_proxy_on_port_80_reach_the_node() {
 fn the_plan_counts_a_little_more_than_the_apply() {
     let cluster = cluster(json!({ "control_plane": { "pre_userdata": noise(80_000) } }));
     for role in [Role::Server, Role::Agent] {
-        let planned = check_size(role, &cluster.control_plane, &cluster.node_settings()).unwrap_err().size;
+        let planned = check_size(role, &cluster.control_plane, &cluster.node_settings(), None).unwrap_err().size;
         let applied = with_spec(&cluster, role, |spec| spec.custom_data()).unwrap_err().size;
         assert!((applied + 500..applied + 3_000).contains(&planned), "{planned} and {applied}");
     }

@@ -43,6 +43,7 @@ fn with_spec<T>(cluster: &Cluster, role: Role, read: impl FnOnce(NodeSpec<'_>) -
             etcd: &cluster.etcd,
             security_responder: cluster.addons.security_responder,
             snapshot_container_url: "https://demo.blob.core.usgovcloudapi.net/snapshots",
+            audit_log: cluster.audit_log.as_ref(),
             replica: None,
         }),
     })

@@ -31,6 +31,7 @@ impl Cluster {
         rules.proxy(settings.http_proxy_config.as_ref());
         rules.manifests();
         rules.charts();
+        rules.external();
     }
 }
 
@@ -41,6 +42,7 @@ impl Rules<'_, Cluster> {
             cis_profile: self.is("cis_profile", true),
             airgap: self.get("airgap"),
             registries: self.get("registries").unwrap_or_default(),
+            acr: NodeSettings::planned_acr(self.draft) == Some(true),
             trusted_ca_pem: self.get("trusted_ca_pem"),
             http_proxy_config: self.get("http_proxy_config"),
             ..NodeSettings::default()

@@ -36,6 +36,9 @@ impl<M: Object> Rules<'_, M> {
         self.data_disks(base);
         self.registration(base, role, &known);
         self.configuration(base, role, &known, settings);
+        if settings.acr {
+            self.credential_provider(base);
+        }
     }
 
     fn placement(&mut self, base: &Path) {

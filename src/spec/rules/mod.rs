@@ -4,6 +4,7 @@
 
 mod access;
 mod cluster;
+mod external;
 mod machine;
 mod node_pool;
 mod objections;

@@ -1,5 +1,6 @@
 //! What the tests of the models share.
 
+mod external;
 mod models;
 mod policy;
 mod properties;

@@ -56,6 +56,8 @@ resource_ids! {
     ScaleSetId, "a pool's id", "Microsoft.Compute/virtualMachineScaleSets/<name>";
     /// A private DNS zone.
     DnsZoneId, "a private DNS zone's id", "Microsoft.Network/privateDnsZones/<name>";
+    /// An Azure Container Registry.
+    ContainerRegistryId, "a container registry's id", "Microsoft.ContainerRegistry/registries/<name>";
     /// A disk encryption set.
     DiskEncryptionSetId, "a disk encryption set's id", "Microsoft.Compute/diskEncryptionSets/<name>";
 }
@@ -147,13 +149,35 @@ impl SecretId {
 
     /// The URL to read it at. Nodes send their token there, so it is under `vault_suffix` whatever host was written.
     pub fn url(&self, vault_suffix: &str) -> String {
+        let version = self.version().map(|version| format!("/{version}")).unwrap_or_default();
+        format!("https://{}.{vault_suffix}/secrets/{}{version}", self.vault(), self.name())
+    }
+
+    pub fn vault(&self) -> String {
+        self.parts().0
+    }
+
+    pub fn name(&self) -> String {
+        self.parts().1
+    }
+
+    pub fn version(&self) -> Option<String> {
+        self.parts().2
+    }
+
+    /// `<vault>/<name>`, which is the same for its URL and its resource id.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.vault(), self.name())
+    }
+
+    /// In lower case.
+    fn parts(&self) -> (String, String, Option<String>) {
         let id = self.to_lowercase();
         let parts: Vec<&str> = id.split('/').collect();
         let (vault, name, version) = match self.starts_with('/') {
             true => (parts[8], parts[10], parts.get(12)),
             false => (parts[2].split(['.', ':']).next().unwrap_or_default(), parts[4], parts.get(5)),
         };
-        let version = version.map(|version| format!("/{version}")).unwrap_or_default();
-        format!("https://{vault}.{vault_suffix}/secrets/{name}{version}")
+        (vault.to_owned(), name.to_owned(), version.map(ToString::to_string))
     }
 }

@@ -2,6 +2,7 @@
 //! and YAML, which keep the user's text.
 
 mod access;
+mod audit_policy;
 mod certificates;
 mod choices;
 mod host;
@@ -16,6 +17,7 @@ mod rke2_keys;
 mod rke2_refusals;
 mod schedule;
 mod script;
+mod secrets;
 mod tags;
 pub(super) mod text;
 mod urls;
@@ -23,6 +25,7 @@ mod version;
 mod yaml;
 
 pub use access::*;
+pub use audit_policy::*;
 pub use certificates::*;
 pub use choices::*;
 pub use host::*;
@@ -35,6 +38,7 @@ pub use network::*;
 pub use rke2_config::*;
 pub use schedule::*;
 pub use script::*;
+pub use secrets::*;
 pub use tags::*;
 pub use urls::*;
 pub use version::*;

@@ -3,6 +3,7 @@
 //! `make test-rke2` runs the same scenarios on RKE2 itself, and adds what needs a running container.
 
 mod autoscaler;
+mod external;
 mod failures;
 mod hardened;
 mod hosts;

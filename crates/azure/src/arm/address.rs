@@ -16,6 +16,7 @@ const VERSIONS: &[(&str, &str)] = &[
     ("Microsoft.Compute/galleries", "2024-03-03"),
     ("Microsoft.Compute/skus", "2021-07-01"),
     ("Microsoft.Compute", "2024-07-01"),
+    ("Microsoft.ContainerRegistry", "2025-11-01"),
     ("Microsoft.KeyVault", "2026-02-01"),
     ("Microsoft.ManagedIdentity", "2024-11-30"),
     ("Microsoft.Network/privateDnsZones", "2024-06-01"),

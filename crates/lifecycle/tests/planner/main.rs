@@ -7,6 +7,7 @@ mod bootstrap;
 mod capacity;
 mod change;
 mod cluster;
+mod external;
 mod fit;
 mod forecast;
 mod health;

@@ -111,7 +111,13 @@ fn openssl_opens_objects_on_the_disk_that_they_were_sealed_to_and_on_no_other() 
     let mut large = object("v1", "ConfigMap", None, "large");
     let mut chance = fastrand::Rng::with_seed(1);
     large["data"] = json!({ "noise": String::from_iter((0..150_000).map(|_| chance.alphanumeric())) });
-    let request = Request::Apply { set: "user", digest: "digest".into(), objects: vec![large.clone()], prune: vec![] };
+    let request = Request::Apply {
+        set: "user",
+        digest: "digest".into(),
+        objects: vec![large.clone()],
+        prune: vec![],
+        references: vec![],
+    };
     let guard = Guard {
         nonce: status["nonce"].as_str().unwrap().into(),
         expires: now() + 600,

@@ -1,6 +1,10 @@
 //! Runs the scripts unmodified, in namespaces with files of their own and no network, against stand-in programs.
 
 #[cfg(target_os = "linux")]
+mod acr;
+#[cfg(target_os = "linux")]
+mod audit;
+#[cfg(target_os = "linux")]
 mod boot;
 #[cfg(target_os = "linux")]
 mod ctl;
@@ -17,6 +21,8 @@ mod manifests;
 mod prepare;
 #[cfg(target_os = "linux")]
 mod recovery;
+#[cfg(target_os = "linux")]
+mod references;
 #[cfg(target_os = "linux")]
 mod reporter;
 #[cfg(target_os = "linux")]

@@ -30,7 +30,7 @@ const STAND_INS: &str = "chcon crictl curl df dnf fagenrules getent growpart ipt
     modprobe mountpoint pvresize pvs restorecon rke2 rpm setsebool sysctl systemctl systemd-run uname \
     update-ca-certificates update-ca-trust useradd zypper blkid chattr mkfs.ext4 mount udevadm";
 
-const ENTER: &str = r#"for folder in etc var opt sys usr/local; do /bin/mount --bind "$FIXTURE/$folder" "/$folder" || exit; done
+const ENTER: &str = r#"for folder in etc var run opt sys usr/local; do /bin/mount --bind "$FIXTURE/$folder" "/$folder" || exit; done
     hostname demo-server00000A && ulimit -d "$(<"$FIXTURE/memory")" && exec timeout 50 bash "$@""#;
 
 pub struct Vm {
@@ -80,7 +80,7 @@ impl Vm {
         vm.write("/etc/rancher/rke2/config.yaml.d/20-join.yaml", "server: https://servers.test:9345\n");
         vm.write("/etc/rancher/rke2/config.yaml.d/10-empty.yaml", "");
         vm.write("/etc/os-release", UBUNTU);
-        for folder in ["/etc/sysctl.d", "/var/log", "/opt", "/sys", "/usr/local", "/tmp"] {
+        for folder in ["/etc/sysctl.d", "/var/log", "/run", "/opt", "/sys", "/usr/local", "/tmp"] {
             fs::create_dir_all(vm.path(folder)).unwrap();
         }
         vm.install_stand_ins();

@@ -23,6 +23,12 @@ pub struct World {
     pub other: Option<Box<World>>,
     pub blobs: BTreeMap<String, Blob>,
     pub container_is_gone: bool,
+    /// A blob is stored, and the answer is an error.
+    pub loses_replies: bool,
+    /// The status and the body for a host and a path, which come before all else.
+    pub replies: BTreeMap<&'static str, (u16, String)>,
+    /// The bodies that were sent to those.
+    pub forms: Vec<String>,
     pub cluster_answers: bool,
     pub nodes: BTreeMap<String, Value>,
     /// No eviction removes them.
@@ -90,6 +96,10 @@ impl World {
         if let Some(other) = self.other.as_mut().filter(|_| host.starts_with("other.")) {
             return other.answer(request);
         }
+        if let Some((status, body)) = self.replies.get(format!("{host}{path}").as_str()) {
+            self.forms.push(String::from_utf8_lossy(&request.body).into());
+            return reply(*status, body);
+        }
         match host.trim_start_matches("other.") {
             "169.254.169.254" if !has("metadata", "true") => reply(400, ""),
             "169.254.169.254" => reply(200, json!({ "access_token": ACCESS_TOKEN, "compute": { "vmId": VM_ID } })),
@@ -118,11 +128,14 @@ impl World {
     fn storage(&mut self, request: &Request, name: Option<&str>) -> Reply {
         match (request.method.as_str(), name) {
             _ if self.container_is_gone => reply(404, "<Error><Code>ContainerNotFound</Code></Error>"),
+            ("PUT", Some(name)) if request.headers.contains_key("if-none-match") && self.blobs.contains_key(name) => {
+                reply(409, "<Error><Code>BlobAlreadyExists</Code></Error>")
+            }
             ("PUT", Some(name)) => {
                 let metadata = (request.headers.iter())
                     .filter_map(|(key, value)| Some((key.strip_prefix("x-ms-meta-")?.to_owned(), value.clone())));
                 self.blobs.insert(name.into(), Blob { metadata: metadata.collect(), bytes: request.body.clone() });
-                reply(201, "")
+                reply(if self.loses_replies { 500 } else { 201 }, "")
             }
             ("DELETE", Some(name)) => reply(self.blobs.remove(name).map_or(404, |_| 202), ""),
             (_, Some(name)) => self.blobs.get(name).map_or(reply(404, ""), |blob| (200, blob.clone())),
