@@ -11,6 +11,7 @@ use super::concurrency::merge_again;
 use super::json::{items, text};
 use super::resource;
 use crate::error::{Error, Result};
+use crate::spec::ApiDns;
 
 /// Azure takes only letters, digits and underscores in a key.
 const MARK: &str = "rke2_azure_part_of";
@@ -24,9 +25,10 @@ pub struct DnsRecord {
 }
 
 impl DnsRecord {
-    /// `name` is relative to the zone.
-    pub fn new(zone: &ResourceId, name: &str, cluster: ResourceId) -> Self {
-        Self { zone: zone.clone(), id: zone.child("A", name), cluster }
+    /// `None` if the user keeps the record.
+    pub fn of(dns: &ApiDns, cluster: &ResourceId) -> Option<Self> {
+        let zone: &ResourceId = dns.private_dns_zone_id.as_ref()?;
+        Some(Self { zone: zone.clone(), id: zone.child("A", dns.relative_name()?), cluster: cluster.clone() })
     }
 
     pub fn id(&self) -> &ResourceId {

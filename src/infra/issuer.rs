@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::json::{self, overlay, text};
 use super::names::ClusterIds;
 use super::resource::{Child, Resource, ResourceSpec};
+use super::roles::{BLOB_CONTRIBUTOR, Grant, Grantee};
 use super::storage::Account;
 use crate::error::Result;
 use crate::stored::short_hash;
@@ -41,8 +42,13 @@ impl IssuerAccount {
         format!("{endpoint}/{}", self.container().name())
     }
 
+    /// What lets somebody store the documents, and do nothing else.
+    pub fn writer(&self, who: &Grantee) -> Grant {
+        who.gets(BLOB_CONTRIBUTOR, &self.container())
+    }
+
     /// The one that the site serves.
-    pub fn container(&self) -> ResourceId {
+    fn container(&self) -> ResourceId {
         self.blob_service().child("containers", "$web")
     }
 

@@ -84,8 +84,8 @@ impl Planner for Cluster {
             let (prior, planned) = update.as_ref().filter(|_| !may_restore)?;
             Some(preview(run.engine, prior, planned).await)
         });
-        if let Some(cluster) = update.as_ref().map(|(_, planned)| planned.clone()).or_else(|| plan.config.known()) {
-            misfits.extend(preflight::access::check(run, &cluster).await.err());
+        if let Some(id) = planned_id(&plan.config) {
+            misfits.extend(preflight::access::check(run, &plan.config, &id).await.err());
         }
         misfits.extend(check_external(run, &plan.planned, prior.as_ref()).await?);
         if refuse(plan, misfits) {

@@ -10,6 +10,7 @@ mod exposure;
 mod external;
 mod founding;
 mod harsh_azure;
+mod identity;
 mod imports;
 mod inputs;
 mod machines;

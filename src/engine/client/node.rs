@@ -223,6 +223,9 @@ impl<'a> NodeClient<'a> {
                          from there."
                     ),
                 ),
+                Request::Publish { .. } => {
+                    Error::refused("The issuer was not published", format!("On {node}: {message}"))
+                }
                 _ => failure(message),
             }),
         }

@@ -7,6 +7,7 @@ use lifecycle::cluster::Issuers;
 
 use super::reconciler::Apply;
 use crate::engine::execute::endpoints::{self, Hosted};
+use crate::engine::execute::scale_set;
 use crate::engine::reconcile::{ATTEMPTS, retry};
 use crate::error::{Error, Result};
 use crate::node::issuer::Site;
@@ -26,6 +27,10 @@ pub struct Issuer {
 impl Apply<'_> {
     pub(super) async fn host_issuer(&self) -> Result<Hosted> {
         let account = self.cluster.issuer_account().expect("the planner was told that we host it");
+        // Until the model names the account, only this has the next plan come back for it if the edit is reverted.
+        if let Some(stored) = self.inventory.stored.as_ref().filter(|stored| !stored.cluster.hosts_issuer()) {
+            scale_set::reopen(self.lease.run, &stored.scale_set.id).await?;
+        }
         endpoints::host_issuer(self.lease.scope, &account).await
     }
 

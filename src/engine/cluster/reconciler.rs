@@ -302,7 +302,12 @@ impl Apply<'_> {
         let (azure, seen) = (&self.lease.scope.azure, &self.inventory.summary);
         let cloud = azure.cloud().await?;
         let model = ServerModel::new(self.cluster, &facts, cloud, self.image);
-        let moves = choose_move(azure, &self.inventory, self.cluster, self.prior).await?;
+        // An earlier model of this run may have moved the servers since the claim.
+        let current = match self.replies.rollout {
+            Some(_) => &Inventory::read(azure, &self.cluster.ids(), &self.lease.scope.tags).await?,
+            None => &self.inventory,
+        };
+        let moves = choose_move(azure, current, self.cluster, self.prior).await?;
         let spec = model.scale_set(first_size)?.named(&moves.to, moves.from.is_some());
         if moves.from.is_some() {
             self.lease.read().await?;

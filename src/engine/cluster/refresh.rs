@@ -10,7 +10,7 @@ use crate::engine::explain;
 use crate::engine::observe::{Inventory, Listing, StoredCluster, infrastructure_drift};
 use crate::engine::run::Run;
 use crate::error::Result;
-use crate::infra::{ClusterIds, Expected};
+use crate::infra::{ClusterIds, Expected, IssuerAccount};
 use crate::spec::{Cluster, ClusterConfig, ClusterId, Config};
 
 pub async fn refresh(run: &Run<'_>, mut cluster: Cluster) -> Result<Option<Cluster>> {
@@ -44,6 +44,10 @@ pub async fn refresh(run: &Run<'_>, mut cluster: Cluster) -> Result<Option<Clust
         drift = Drift { model: Some(Comparison { digest, edited, disconnected }), ..around };
         drift.infrastructure.extend(recovery::inspect(run, &cluster, &inventory.summary, &facts.servers).await?);
         cluster.outputs.outbound_ip_addresses = cluster.public_addresses(&found).1.into();
+        // An apply that failed may have made the account anew.
+        if let Some(url) = cluster.issuer_account().and_then(|it| IssuerAccount::issuer_url(found.get(&it.id)?)) {
+            cluster.outputs.oidc_issuer_url = url.into();
+        }
         // Another state, or an apply that failed later on, may have rotated it.
         let is_same = cluster.outputs.cluster_data.known().is_some_and(|it| it.incarnation == facts.keys.incarnation);
         if is_same && inventory.summary.record().rotations.under_way.is_none() {

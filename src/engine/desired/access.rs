@@ -2,7 +2,7 @@
 
 use lifecycle::cluster::{Issuers, access};
 
-use crate::infra::{DnsRecord, Grant, Grantee, IssuerAccount, roles};
+use crate::infra::{DnsRecord, IssuerAccount};
 use crate::spec::{Cluster, ISSUER_FLAG, rke2_issuer};
 use crate::stored::{ApiAccess, Facts, SignIn};
 
@@ -25,9 +25,8 @@ impl Cluster {
         self.api_dns.as_ref().map_or_else(|| facts.host(), |dns| dns.name.api_url())
     }
 
-    pub fn api_record(&self) -> Option<DnsRecord> {
-        let dns = self.api_dns.as_ref()?;
-        Some(DnsRecord::new(dns.private_dns_zone_id.as_ref()?, dns.relative_name()?, self.ids().api_balancer()))
+    pub(in crate::engine) fn api_record(&self) -> Option<DnsRecord> {
+        DnsRecord::of(self.api_dns.as_ref()?, &self.ids().api_balancer())
     }
 
     /// The account of an issuer that we host.
@@ -40,11 +39,6 @@ impl Cluster {
     pub fn has_lost_issuer(&self) -> bool {
         let names = |line: &String, name: &str| line.starts_with("create ") && line.ends_with(name);
         self.issuer_account().is_some_and(|account| self.pending().iter().any(|line| names(line, account.id.name())))
-    }
-
-    /// What lets the servers store the issuer's documents.
-    pub fn issuer_grant(&self, servers: &Grantee) -> Option<Grant> {
-        Some(servers.gets(roles::BLOB_CONTRIBUTOR, &self.issuer_account()?.container()))
     }
 
     /// The issuers of the first model that an apply writes. `hosted_url` is that of our account, and `built` is the last

@@ -32,7 +32,7 @@ impl Cluster {
         grants.extend(shared.iter().chain(&own).map(|secret| servers.gets(roles::SECRETS_USER, secret)));
         grants.push(servers.gets(roles::SECRETS_OFFICER, &store.secret(KUBECONFIG_NAME)));
         grants.push(servers.gets(roles::BLOB_CONTRIBUTOR, &store.container()));
-        grants.extend(self.issuer_grant(&servers));
+        grants.extend(self.issuer_account().map(|account| account.writer(&servers)));
         // The other add-ons need the cloud controller.
         if self.addons.cloud_controller {
             grants.push(servers.gets(roles::VM_CONTRIBUTOR, &group));

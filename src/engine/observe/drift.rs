@@ -22,12 +22,12 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
     let wanted = cluster.references();
     let lookups = Lookups::read(&scope.azure, &wanted, &facts.external).await?;
     grants.extend(external_grants(lookups.present(), &facts.servers, &facts.agents));
-    let (inspected, lacking, (of_access, has_lost_issuer)) = futures::try_join!(
+    let (inspected, lacking, access) = futures::try_join!(
         all(Vec::from_iter(specs.iter().map(|spec| scope.inspect(*spec)))),
         roles::missing(&scope.azure, &grants, !cluster.identity.create_role_assignments),
         access_drift(scope, cluster, facts),
     )?;
-    let (mut found, mut pending) = (Found::new(), Vec::new());
+    let (mut found, mut pending) = (access.found, access.pending);
     for (spec, (resource, write)) in specs.iter().zip(inspected) {
         found.extend(resource.map(|resource| (spec.id().clone(), resource)));
         pending.extend(write);
@@ -38,7 +38,6 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
             pending.push(Pending::NewIdentity(id.name().to_owned()));
         }
     }
-    pending.extend(of_access);
     pending.extend(lacking.iter().map(|grant| Pending::Grant(grant.to_string())));
     pending.extend(lookups.pending(&wanted, &facts.external));
     if let Some(audit) = &wanted.audit {
@@ -46,7 +45,7 @@ pub async fn infrastructure_drift(scope: &Scope, cluster: &Cluster, facts: &Fact
     }
     let servers = found.get(&facts.servers.id).map(|identity| Principal::new(&facts.servers.id, identity));
     let has_lost_identity = cluster.given_identity(Role::Server).is_none() && servers.as_ref() != Some(&facts.servers);
-    let outdates = has_lost_identity || has_lost_issuer || cluster.public_addresses(&found).0 != facts.public_address;
+    let outdates = has_lost_identity || access.outdates || cluster.public_addresses(&found).0 != facts.public_address;
     Ok((found, Drift { infrastructure: pending, outdates, ..Drift::default() }))
 }
 

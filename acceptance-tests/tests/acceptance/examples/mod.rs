@@ -1,5 +1,6 @@
 //! The folders of `examples/`, applied as they stand.
 
+mod access;
 mod module;
 mod network;
 mod workloads;

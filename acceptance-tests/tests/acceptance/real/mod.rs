@@ -7,6 +7,7 @@ mod external;
 mod failures;
 mod hardened;
 mod hosts;
+mod identity;
 mod kubectl;
 mod restore;
 mod rolls;

@@ -14,7 +14,7 @@ use crate::files;
 use crate::host::download::{self, ASSETS, Download, MIRROR};
 
 /// Where the charts of Azure's controllers and of the autoscaler are published, besides [`download::INTERNET`].
-pub const CHART_HOSTS: [&str; 1] = ["kubernetes.github.io"];
+pub const CHART_HOSTS: [&str; 2] = ["azure.github.io", "kubernetes.github.io"];
 const CACHE: &str = ".unpacked";
 
 #[derive(Clone)]
