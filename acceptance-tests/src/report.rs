@@ -56,6 +56,9 @@ pub struct Cluster {
     pub learners: Vec<String>,
     pub nodes: Vec<String>,
     pub objects: Vec<Value>,
+    /// The other fields, such as `resource_group` and `credentials`.
+    #[serde(flatten)]
+    pub more: BTreeMap<String, Value>,
 }
 
 /// A request to the sandbox.
@@ -109,6 +112,12 @@ impl Report {
     pub fn cluster(&self) -> &Cluster {
         assert_eq!(self.clusters.len(), 1, "there should be one cluster");
         &self.clusters[0]
+    }
+
+    /// The cluster in this resource group, among simulated ones.
+    #[track_caller]
+    pub fn cluster_in(&self, group: &str) -> &Cluster {
+        self.clusters.iter().find(|cluster| cluster.more["resource_group"] == group).expect(group)
     }
 
     /// The client's PUT, PATCH, DELETE and POST requests to ARM since `earlier`.

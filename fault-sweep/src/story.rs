@@ -90,6 +90,38 @@ impl Story {
         failed(&self.try_apply(plan))
     }
 
+    /// Kills an apply just after its write of this number, counted from 0. Returns false if it passed with fewer.
+    #[track_caller]
+    pub fn apply_killed(&self, stack: &Stack, write: u64) -> bool {
+        let (plan, troubles) = (self.plan(stack), Troubles { crash_after: Some(write), ..Troubles::default() });
+        let (wire, mut state) = (Wire::new(&self.wire.sandbox, troubles, fastrand::Rng::with_seed(0)), self.state());
+        let outcome = self.run(async {
+            tokio::select! {
+                biased;
+                () = wire.crash.notified() => None,
+                outcome = Box::pin(state.apply(&wire, plan)) => Some(outcome),
+            }
+        });
+        self.use_state(state);
+        outcome.as_ref().map(passed).is_none()
+    }
+
+    /// [`Self::apply`] after a kill, which may have come between a cluster's last write and the saving of its state.
+    #[track_caller]
+    pub fn apply_or_import(&self, stack: &Stack) {
+        let outcome = self.try_apply(self.plan(stack));
+        match outcome.errors().split("id = \"").nth(1).and_then(|rest| rest.split('"').next()) {
+            Some(id) => {
+                self.import(CLUSTER, id);
+                self.apply(stack);
+            }
+            None => {
+                passed(&outcome);
+                self.assert_empty_plan();
+            }
+        }
+    }
+
     /// Demands that a destroy passes, and gives its warnings.
     #[track_caller]
     pub fn destroy(&self) -> String {

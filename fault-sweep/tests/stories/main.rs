@@ -19,6 +19,7 @@ mod moves;
 mod network;
 mod old_states;
 mod outside_edits;
+mod recovery;
 mod refusals;
 mod repair;
 mod restore;

@@ -9,6 +9,7 @@ mod hardened;
 mod hosts;
 mod identity;
 mod kubectl;
+mod recovery;
 mod restore;
 mod rolls;
 mod witness;

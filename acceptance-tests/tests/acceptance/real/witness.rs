@@ -34,6 +34,23 @@ pub fn witness(kubectl: &Kubectl, name: &str, minimum: usize, change: impl FnOnc
     announce(&format!("{name}: {count} writes in {seconds:.0} s, none lost; longest gap in API service {gap:.1} s"));
 }
 
+/// Runs `work` while a client writes, and demands that no acknowledged write is lost. Gives the names of their ConfigMaps.
+#[track_caller]
+pub fn under_writes(kubectl: &Kubectl, name: &str, work: impl FnOnce()) -> Vec<String> {
+    let client = start(kubectl, name);
+    await_service(&client);
+    work();
+    await_service(&client);
+    let printed = client.printed();
+    drop(client);
+
+    let (writes, stored) = (acknowledged(&printed), BTreeSet::from_iter(kubectl.names("configmaps")));
+    assert_eq!(Vec::from_iter(writes.iter().filter(|(object, _)| !stored.contains(*object))), [&("", 0.0); 0]);
+    let gap = writes.windows(2).map(|pair| pair[1].1 - pair[0].1).fold(0.0, f64::max);
+    announce(&format!("{name}: {} writes, none lost; longest gap in API service {gap:.1} s", writes.len()));
+    writes.into_iter().map(|(object, _)| object.to_owned()).collect()
+}
+
 fn start(kubectl: &Kubectl, name: &str) -> Job {
     let (tf, config) = (kubectl.0, kubectl.run("config view --raw --output=json").json());
     let (cluster, user) = (&config["clusters"][0]["cluster"], &config["users"][0]["user"]);
