@@ -9,7 +9,7 @@ use crate::engine::Run;
 use crate::engine::cluster::{Planned, check_replica, check_restore};
 use crate::error::Result;
 use crate::spec::{
-    Cluster, ClusterId, ClusterName, IdentityId, Rke2Config, SnapshotRestore, VaultId, snapshot_settings,
+    Cluster, ClusterId, ClusterName, IdentityId, IssuerUrl, Rke2Config, SnapshotRestore, VaultId, snapshot_settings,
 };
 
 /// `id` is the cluster's, if that is known. `restores` says that the configured restore is going to happen.
@@ -58,7 +58,7 @@ fn describe(config: &Draft<Cluster>, id: Option<&ResourceId>) -> Planned {
             group: id.and_then(ResourceId::group_id).as_ref().map(lower),
             statestore_group: None,
             identities: servers.iter().chain(&agents).map(|id| lower(id)).collect(),
-            issuer: None,
+            issuer: config.get::<IssuerUrl>("workload_identity.issuer_url").map(|url| url.to_lowercase()),
         },
         settings: parts.map(|((network, addons), keys)| snapshot_settings(&network, &addons, keys.as_ref())),
         given_servers: servers.filter(|_| config.get("identity.create_role_assignments") == Some(false)),

@@ -41,7 +41,11 @@ impl Planner for Statestore {
 
     async fn plan_end(&self, client: &Client, run: &Run<'_>) -> Result<()> {
         match client.online() {
-            Some(engine) => self.check_destroyable(engine).await?,
+            Some(engine) => {
+                self.check_destroyable(engine).await?;
+                let ending = Vec::from_iter(client.ending().iter().cloned());
+                self.preview_end(run, &ending).await;
+            }
             None => self.check_unprotected(None)?,
         }
         if self.is_finished() {

@@ -67,6 +67,7 @@ fn a_drill_leaves_its_source_untouched_and_shares_nothing_with_it() {
         let mut original = Stack::new(3, 2);
         let volume = "{ apiVersion: v1, kind: PersistentVolume, metadata: { name: data }, spec: { persistentVolumeReclaimPolicy: Delete } }";
         original.cluster["manifests"] = json!({ "data": volume });
+        original.cluster["workload_identity"] = json!({ "issuer_url": "https://issuer.example.com/prod" });
         story.apply(&original);
         let own_state = story.state();
         let restore = source(story, &original);
@@ -88,6 +89,7 @@ fn a_drill_leaves_its_source_untouched_and_shares_nothing_with_it() {
                 json!({ "identity": { "server_identity_id": identity.as_str().unwrap().to_uppercase() } }),
                 "same identity",
             ),
+            (json!({ "workload_identity": { "issuer_url": "https://Issuer.example.com/prod/" } }), "same issuer"),
             (json!({ "statestore_id": restore["statestore_id"] }), "The statestore is in use"),
             (json!({ "network_profile": { "cni": "cilium" } }), "network_profile.cni = canal"),
             (json!({ "etcd": { "replica_statestore_id": restore["statestore_id"] } }), "The replica is in use"),
@@ -267,7 +269,11 @@ fn a_replica_is_added_fails_is_changed_and_is_removed_and_never_holds_the_cluste
         assert!(!is_lent("first") && is_lent("second"));
         assert_eq!((snapshots(story, &first), snapshots(story, &second)), (kept, snapshots(story, &own)));
 
-        story.arm("DELETE", group_of(&second), &Value::Null);
+        let state = story.state();
+        story.use_state(Default::default());
+        story.import(STORE, &second);
+        assert_mentions(&story.destroy(), &["is a replica", "will run on without"]);
+        story.use_state(state);
         changed.servers()["node_generation"] = 2.into();
         assert_mentions(&story.apply(&changed), &["has lost its vault"]);
         changed.cluster["etcd"]["replica_statestore_id"] = Value::Null;
@@ -288,6 +294,7 @@ fn the_replica_alone_brings_the_cluster_back() {
             original.cluster["rotation"] = json!({ "tokens": 1 });
             let mut restore = source(story, &original);
             let mut recovered = elsewhere(story, "recovered", 1);
+            recovered.cluster["rotation"] = original.cluster["rotation"].clone();
             restore["statestore_id"] = replica.as_str().into();
             if is_taken_over {
                 (recovered.store, recovered.cluster["statestore_id"]) = (Value::Null, restore["statestore_id"].take());

@@ -168,7 +168,9 @@ async fn observe(azure: &Azure, planned: &Planned, id: &ResourceId) -> Source {
     let by_id = Footprint { group: Some(lenders::key(&group_of(id))), ..Footprint::default() };
     match within_patience(Inventory::read_by_id(azure, &ClusterIds::of(id))).await {
         Err(_) => Source::Unknown(by_id),
-        Ok(Inventory { stored: Some(stored), .. }) if !is_planned(&stored) => Source::Live(stored.cluster.footprint()),
+        Ok(Inventory { stored: Some(stored), .. }) if !is_planned(&stored) => {
+            Source::Live(stored.cluster.footprint(&stored.facts))
+        }
         Ok(Inventory { summary, .. }) if summary.has_lost_servers() && planned.id.as_ref() != Some(id) => {
             Source::Live(by_id)
         }

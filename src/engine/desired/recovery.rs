@@ -7,7 +7,7 @@ use lifecycle::statestore::preview::Reason;
 use super::infrastructure::ROLES;
 use crate::infra::{Grant, Grantee, StoreIds, group_of, lenders, roles};
 use crate::spec::Cluster;
-use crate::stored::REPLICA_REPORT_NAME;
+use crate::stored::{Facts, REPLICA_REPORT_NAME};
 
 impl Cluster {
     pub(in crate::engine) fn replica(&self) -> Option<StoreIds> {
@@ -30,12 +30,12 @@ impl Cluster {
         grants.into_iter().map(|grant| Grant { reason: Some(Reason::Replica), ..grant }).collect()
     }
 
-    pub(in crate::engine) fn footprint(&self) -> Footprint {
+    pub(in crate::engine) fn footprint(&self, facts: &Facts) -> Footprint {
         Footprint {
             group: Some(lenders::key(&self.ids().group)),
             statestore_group: Some(lenders::key(&group_of(&self.statestore_id))),
             identities: ROLES.iter().map(|role| lenders::key(&self.identity_id(*role))).collect(),
-            issuer: None,
+            issuer: facts.issuers.wanted().map(str::to_lowercase),
         }
     }
 }

@@ -59,7 +59,7 @@ pub async fn tenant(azure: &Azure, store: &StoreIds, excused: &[ResourceId]) -> 
 }
 
 /// Whether the cluster `id` is seen to have `store` for its replica.
-pub(super) async fn copies_to(azure: &Azure, id: &ResourceId, store: &StoreIds) -> bool {
+pub async fn copies_to(azure: &Azure, id: &ResourceId, store: &StoreIds) -> bool {
     let seen = timeout(PATIENCE / 2, Inventory::read_by_id(azure, &ClusterIds::of(id))).await;
     let stored = seen.ok().and_then(|seen| seen.ok()?.stored);
     stored.and_then(|stored| stored.cluster.replica()).is_some_and(|replica| replica.vault == store.vault)

@@ -2,12 +2,14 @@
 //!
 //! A read that fails is a warning here. The apply reads again, and a plan that lifts protection must not be held up.
 
+use azure::ResourceId;
 use lifecycle::statestore::preview::{self, Loss, Occupant};
 
 use super::resources::Resources;
+use crate::engine::observe::recovery::copies_to;
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
-use crate::infra::Resource;
+use crate::infra::{Resource, SecretStore, StoreIds};
 use crate::spec::{Config, Statestore, StatestoreConfig};
 
 impl Statestore {
@@ -34,6 +36,20 @@ impl Statestore {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Warns if a cluster that is not `ending` too has it for its replica. Terraform destroys a statestore before it
+    /// updates the cluster that drops it, so that cannot be refused.
+    pub async fn preview_end(&self, run: &Run<'_>, ending: &[ResourceId]) {
+        let (azure, Some(id)) = (&run.engine.azure, self.outputs.id.known()) else { return };
+        let store = &StoreIds::of(id);
+        if let Some(Some(cluster)) = attempt(run, SecretStore { azure, store }.replica_of().await)
+            && !ending.contains(&cluster)
+            && copies_to(azure, &cluster, store).await
+        {
+            let detail = format!("{cluster} copies its snapshots to it, and will run on without a replica.");
+            run.warn(format!("The statestore {} is a replica", self.name), detail);
+        }
     }
 
     /// Warns of what somebody has deleted, and an update of this state would make again.

@@ -153,7 +153,7 @@ def fetch(name: str, source: Optional[Json]) -> str:
                     f"the snapshot {name} is truncated or damaged: its {FETCHED.stat().st_size} bytes have the "
                     f"checksum {checksum}, not {metadata.get('sha256')}. Choose another"
                 )
-            token = source and cloud.read_secret(f"{source['vault_url']}/secrets/{snapshots.token_of(name, metadata)}")
+            token = source and read_token(source["vault_url"], snapshots.token_of(name, metadata))
         except Failure:
             host.remove(FETCHED)
             raise
@@ -163,11 +163,17 @@ def fetch(name: str, source: Optional[Json]) -> str:
         return version
 
 
-def keep_token(secret: str) -> None:
-    """Keeps the token that opens the fetched snapshot with it."""
-    token = cloud.read_secret(f"{host.settings()['vault']['url'].rstrip('/')}/secrets/{secret}")
+def read_token(vault: str, secret: str) -> str:
+    """Fails unless it opens the fetched snapshot."""
+    token = cloud.read_secret(f"{vault.rstrip('/')}/secrets/{secret}")
     if not supervisor.opens(token, FETCHED):
         raise Failure(f"the secret {secret} does not open it. If that was overwritten, bring its earlier value back")
+    return token
+
+
+def keep_token(secret: str) -> None:
+    """Keeps the token that opens the fetched snapshot with it."""
+    token = read_token(host.settings()["vault"]["url"], secret)
     host.store(FETCHED_RECORD, **dict(host.load(FETCHED_RECORD), token=token))
 
 

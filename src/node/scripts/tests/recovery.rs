@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::ctl::{check, waiting_server};
 use super::snapshots::{LOCAL, blob, tick};
-use super::vm::{NAME, Vm, node, token};
+use super::vm::{NAME, Vm, node, sha256, token};
 use super::world::{Blob, World};
 use crate::node::scripts::REPLICA;
 
@@ -94,12 +94,15 @@ fn a_failing_replica_is_reported_holds_up_no_upload_and_catches_up() {
 #[test]
 fn a_copy_needs_its_source_only_to_fetch_and_keeps_none_of_its_nodes() {
     const SNAPSHOT: &str = "0000/20200101T000000Z-a";
+    let sealed = format!("/bootstrap/{}", &sha256(b"theirs")[..12]);
     // Whether the source has a Node of this server's name, and how often RKE2 then starts.
     for (created, starts) in [("2020-01-01T00:00:00Z", 2), ("2999-01-01T00:00:00Z", 1)] {
         let (vm, request) = (waiting_server(), json!({ "id": "1", "name": SNAPSHOT, "source": other() }));
         vm.world().other = Some(Box::default());
-        in_other(&vm, |source| source.blobs.insert(SNAPSHOT.into(), blob(b"theirs", "roll")));
+        in_other(&vm, |source| source.blobs.insert(SNAPSHOT.into(), blob(sealed.as_bytes(), "roll")));
         check(&vm.ctl("fetch", request.clone()), "failed", "server-token-0000");
+        in_other(&vm, |source| source.secrets.insert("server-token-0000".into(), token("server", "overwritten")));
+        check(&vm.ctl("fetch", request.clone()), "failed", "does not open it");
         in_other(&vm, |source| source.secrets.insert("server-token-0000".into(), token("server", "theirs")));
         check(&vm.ctl("fetch", request.clone()), "ok", "");
         assert_ne!(vm.read("/etc/rancher/rke2/token"), token("server", "theirs"));
@@ -121,7 +124,7 @@ fn a_copy_needs_its_source_only_to_fetch_and_keeps_none_of_its_nodes() {
         assert_eq!(vm.ctl("status", json!({}))["job"], json!({ "id": "1", "state": "done", "message": "" }));
         assert_eq!(
             (vm.read("/restored"), vm.read("/etc/rancher/rke2/token")),
-            ("theirs".into(), token("server", "theirs"))
+            (sealed.clone(), token("server", "theirs"))
         );
         assert_eq!(vm.read("/calls").matches("RKE2 starts alone").count(), starts);
         let world = vm.world();
