@@ -54,10 +54,12 @@ impl Apply<'_> {
     /// After a failure, since the next try may be far off. That borrows again.
     pub(super) async fn give_back_early(&self) {
         let Some(lender) = self.lender().filter(|_| self.cluster.identity.create_role_assignments) else { return };
+        // Another apply that has taken over needs them.
+        if self.lease.read().await.is_err() {
+            return;
+        }
         let returned = async {
-            // Another apply that has taken over needs them.
-            let (azure, is_held) = (&self.lease.scope.azure, self.lease.read().await.is_ok());
-            match principal(azure, &self.cluster.identity_id(Role::Server)).await?.filter(|_| is_held) {
+            match principal(&self.lease.scope.azure, &self.cluster.identity_id(Role::Server)).await? {
                 Some(servers) => lenders::give_back(&self.lease, self.cluster, &lender.vault, &servers).await,
                 None => Ok(Vec::new()),
             }
