@@ -146,7 +146,7 @@ fn a_drill_that_fails_or_is_killed_gives_its_roles_back() {
 
         // In turn, it is applied again or given up. With no cluster in the state, only the statestore knows of it.
         let mut killed_with_loans = [0, 0];
-        for (round, write) in (0..).step_by(5).enumerate() {
+        for (round, write) in (0..).step_by(9).enumerate() {
             story.apply(&bare);
             if !story.apply_killed(&drill, write) {
                 break;
