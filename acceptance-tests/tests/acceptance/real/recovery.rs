@@ -7,7 +7,7 @@ use acceptance_tests::{STORE, Stack, Workspace};
 use serde_json::{Value, json};
 
 use super::kubectl::Kubectl;
-use super::witness::under_writes;
+use super::witness::written_under;
 use super::{CLUSTER, on_real_nodes};
 
 /// One server, with a group, a network and a statestore of its own in another region.
@@ -66,7 +66,7 @@ fn a_drill_disturbs_no_write_and_the_replica_alone_brings_the_cluster_back() {
         let mut copy = elsewhere(tf, "drill", "10.8.0.0/24", 0);
         copy.cluster["name"] = "drill".into();
         let before = tf.report();
-        let written = under_writes(&kubectl, "drill", || {
+        let written = written_under(&kubectl, "drill", || {
             copy.cluster["etcd_snapshot_restore"] =
                 json!({ "statestore_id": tf.id(STORE), "name": snapshot(tf), "generation": 1 });
             copy.apply(&drill);

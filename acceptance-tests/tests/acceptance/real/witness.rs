@@ -36,7 +36,7 @@ pub fn witness(kubectl: &Kubectl, name: &str, minimum: usize, change: impl FnOnc
 
 /// Runs `work` while a client writes, and demands that no acknowledged write is lost. Gives the names of their ConfigMaps.
 #[track_caller]
-pub fn under_writes(kubectl: &Kubectl, name: &str, work: impl FnOnce()) -> Vec<String> {
+pub fn written_under(kubectl: &Kubectl, name: &str, work: impl FnOnce()) -> Vec<String> {
     let client = start(kubectl, name);
     await_service(&client);
     work();
