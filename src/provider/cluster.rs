@@ -250,7 +250,10 @@ fn plan_identity(planned: &mut Draft<Cluster>, preview: &Preview) {
 }
 
 const AFTER_RESTORE: &str = "The snapshot's Nodes whose VMs do not exist are deleted. Its manifests and charts that this \
-                             configuration lacks stay, and the next plan names them for deletion. Its role bindings return, also those that were removed since. If its tokens or CAs have been rotated since, this apply replaces them again, and until then the servers' ports 6443 and 9345 are closed.";
+                             configuration lacks stay, and the next plan names them for deletion. Its \
+                             role bindings return, also those that were removed since. If its tokens or CAs are no \
+                             longer the cluster's, this apply replaces them and deletes its bootstrap tokens, and until \
+                             then the servers' ports 6443 and 9345 are closed.";
 
 fn warn_of_restore(run: &Run<'_>, cluster: &Cluster, snapshot: &str) {
     let detail = format!(

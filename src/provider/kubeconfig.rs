@@ -16,7 +16,7 @@ use crate::spec::{ClusterId, Subject, Timespan};
 pub struct Kubeconfig {
     /// The `id` of the `rke2_cluster`.
     cluster_id: ClusterId,
-    /// For how long the certificate is valid, such as `"8h"`; by default an hour. Kubernetes cannot revoke it.
+    /// For how long the certificate is valid, such as `"8h"`; by default an hour. Only `rotation.authorities` revokes it.
     ttl: Option<Timespan>,
     /// The user that Kubernetes sees. By default, `terraform`.
     username: Option<Subject>,

@@ -90,5 +90,19 @@ fn open(set: &Path) {
             report.assert_ready(1, agents);
             assert!(report.vm_ids().is_superset(&recorded.vm_ids()), "a node was replaced once it was {stage}");
         }
+
+        // Its nodes take new credentials in place, and its snapshots restore.
+        let (id, opened) = (tf.id("rke2_cluster.old"), tf.report());
+        let snapshot = heir.provider(&["snapshot", &id]).run().success().stdout;
+        let add = |attribute: &str| heir.edit("  cis_profile ", &format!("  {attribute}\n  cis_profile "));
+        add("rotation = { tokens = 1, encryption_keys = 1, authorities = 1 }");
+        heir.apply();
+        assert_eq!(tf.report().vm_ids(), opened.vm_ids());
+        add(&format!("etcd_snapshot_restore = {{ name = {:?}, generation = 1 }}", snapshot.trim()));
+        heir.apply();
+        let report = tf.report();
+        report.assert_ready(1, 3);
+        let [before, after] = [&opened, &report].map(|report| report.cluster().more["credentials"].as_object().unwrap());
+        assert!(before.iter().all(|(kind, old)| after[kind] != *old), "{before:?} became {after:?}");
     });
 }

@@ -31,6 +31,13 @@ impl Story {
             // It was tried on a server that the story has killed, and the error asks for the cause to be corrected.
             self.heal().await?;
             "way on: repair the server that restores"
+        } else if let Some(blocked) = errors.split_once(" is not a Ready voter or takes no command") {
+            let (name, report) = (blocked.0.rsplit(' ').next().unwrap_or_default(), self.sandbox.report().await);
+            for vm in report.vms.iter().filter(|vm| vm.name.eq_ignore_ascii_case(name)) {
+                super::faults::act_on(&self.sandbox, &vm.id, "restart").await?;
+            }
+            self.disturb().await;
+            "way on: restart the server that holds up a rotation"
         } else if says("identity was deleted") && says("terraform-provider-rke2 snapshot") {
             self.back_up().await?;
             self.ask_for_restore();

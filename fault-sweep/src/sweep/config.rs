@@ -61,6 +61,8 @@ pub struct Config {
     pub protected: bool,
     /// A snapshot's name, and the restore's generation.
     pub restore: Option<(String, u32)>,
+    /// The numbers for the tokens, the encryption keys and the authorities.
+    pub rotation: [u32; 3],
 }
 
 impl Config {
@@ -83,6 +85,7 @@ impl Config {
             keeps_few: chance.bool(),
             protected: false,
             restore: None,
+            rotation: [0; 3],
         }
     }
 
@@ -131,6 +134,8 @@ impl Config {
         cluster["addons"] = json!({ "cluster_autoscaler": self.autoscaled });
         let in_summer = self.keeps_few.then_some("0 0 1 7 *");
         cluster["etcd"] = json!({ "snapshot_retention": self.retention(), "snapshot_schedule_cron": in_summer });
+        let [tokens, encryption_keys, authorities] = self.rotation;
+        cluster["rotation"] = json!({ "tokens": tokens, "encryption_keys": encryption_keys, "authorities": authorities });
         if let Some((name, generation)) = &self.restore {
             cluster["etcd_snapshot_restore"] = json!({ "name": name, "generation": generation });
         }

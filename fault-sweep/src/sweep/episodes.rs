@@ -24,10 +24,11 @@ pub enum Episode {
     DeadNodes,
     Protection,
     Drift,
+    Rotation,
 }
 
 /// Each episode, and how often it is chosen.
-const WEIGHTS: [(Episode, usize); 12] = [
+const WEIGHTS: [(Episode, usize); 13] = [
     (Episode::Change, 5),
     (Episode::Revert, 3),
     (Episode::Restore, 4),
@@ -40,6 +41,7 @@ const WEIGHTS: [(Episode, usize); 12] = [
     (Episode::DeadNodes, 3),
     (Episode::Protection, 2),
     (Episode::Drift, 7),
+    (Episode::Rotation, 6),
 ];
 
 /// How often an apply is tried against a lasting fault. That is more than the snapshots that are kept.
@@ -100,11 +102,12 @@ impl Story {
             Episode::DeadNodes => self.kill_nodes().await,
             Episode::Protection => self.protect().await,
             Episode::Drift => self.drift().await,
+            Episode::Rotation => self.rotate().await,
         }
     }
 
     /// Makes any edit to the configuration.
-    fn edit(&mut self) {
+    pub(super) fn edit(&mut self) {
         match self.chance.usize(..9) {
             8 => {
                 self.config.has_moved ^= true;

@@ -18,6 +18,7 @@ mod drift;
 mod episodes;
 mod faults;
 mod operator;
+mod rotation;
 mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -23,6 +23,9 @@ const WAYS_ON: usize = 4;
 /// By then, whatever a fault has set in motion has come to rest, and shows in Azure.
 const REST: Duration = Duration::from_mins(30);
 
+/// How the warnings end that leave something for the next plan.
+const LEFT: [&str; 3] = ["was left unfinished", "has agents with an old token", "has come back"];
+
 /// How a plan and its apply ended.
 #[derive(Debug, PartialEq)]
 pub enum Ending {
@@ -63,7 +66,7 @@ pub async fn apply(witness: &Witness, wire: &Arc<Wire>, state: &mut State, plan:
         outcome = Box::pin(state.apply(wire, plan)) => match () {
             () if outcome.failed() => Ending::Failed(outcome.errors()),
             () if watch.is_none() => Ending::Empty,
-            () if outcome.each_warning().any(|it| it.summary.ends_with("was left unfinished")) => Ending::Unfinished,
+            () if outcome.each_warning().any(|it| LEFT.iter().any(|end| it.summary.ends_with(end))) => Ending::Unfinished,
             () => Ending::Done,
         },
     };

@@ -25,6 +25,7 @@ mod repair;
 mod restore;
 mod retries;
 mod rke2_releases;
+mod rotation;
 mod scaling;
 mod secrets;
 mod snapshots;

@@ -103,11 +103,14 @@ def load(login: str) -> None:
     written = host.load(WRITTEN)
     since = written["since"] if written.get("digest") == digest(host.read(CONFIG)) else CONFIG.stat().st_mtime
 
+    is_rotating = not files["EncryptionHash"].startswith("reencrypt_finished")
+
     def check() -> None:
         with kube.connect() as api:
             api.annotate(host.node_name(), {ANNOTATION: files["EncryptionHash"]})
             metrics = api.get("/metrics")["message"]
-        if max(map(float, re.findall(LOADED, metrics, re.M)), default=0) < since:
+        # Nothing depends on when it forgets a key.
+        if is_rotating and max(map(float, re.findall(LOADED, metrics, re.M)), default=0) < since:
             raise Failure("the API server has not loaded the encryption keys: see its log")
 
     supervisor.eventually(check)

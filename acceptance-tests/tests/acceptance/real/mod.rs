@@ -12,6 +12,7 @@ mod kubectl;
 mod recovery;
 mod restore;
 mod rolls;
+mod rotation;
 mod witness;
 mod workloads;
 

@@ -7,6 +7,7 @@ ready pods of the Deployment `web`, and `ready COUNT` the same after every chang
 holds the PEM files.
 """
 
+import contextlib
 import http.client
 import itertools
 import json
@@ -24,9 +25,13 @@ FAILURES = (OSError, http.client.HTTPException, ValueError)
 
 
 def connect(timeout: float) -> http.client.HTTPSConnection:
-    context = ssl.create_default_context(cafile="ca.pem")
-    context.load_cert_chain("client.pem", "key.pem")
-    return http.client.HTTPSConnection(sys.argv[1], timeout=timeout, context=context)
+    while True:
+        # The files may be halfway through a change.
+        with contextlib.suppress(ssl.SSLError):
+            context = ssl.create_default_context(cafile="ca.pem")
+            context.load_cert_chain("client.pem", "key.pem")
+            return http.client.HTTPSConnection(sys.argv[1], timeout=timeout, context=context)
+        time.sleep(PAUSE)
 
 
 def say(line: str) -> None:
@@ -51,6 +56,7 @@ def write() -> None:
             say(f"ack {name} {time.monotonic()}")
         else:
             connection.close()
+            connection = connect(PATIENCE)
         time.sleep(PAUSE)
 
 

@@ -12,6 +12,16 @@ use super::kubectl::Kubectl;
 /// the Deployment never has fewer than `minimum` ready pods, and prints the longest gap in service.
 #[track_caller]
 pub fn witness(kubectl: &Kubectl, name: &str, minimum: usize, change: impl FnOnce()) {
+    let printed = under_writes(kubectl, name, change).0;
+    let count = |line: &str| line.strip_prefix("ready ").or(line.strip_prefix("listed "))?.parse().ok();
+    let ready: Vec<usize> = printed.lines().filter_map(count).collect();
+    assert!(printed.contains("ready "), "no pod moved, so the budget was not put to the test");
+    assert!(ready.iter().all(|count| *count >= minimum), "the ready pods fell below {minimum}: {ready:?}");
+}
+
+/// The same without a Deployment. Gives what the witness has printed, and that gap in seconds.
+#[track_caller]
+pub fn under_writes(kubectl: &Kubectl, name: &str, change: impl FnOnce()) -> (String, f64) {
     let client = start(kubectl, name);
     await_service(&client);
     change();
@@ -24,14 +34,10 @@ pub fn witness(kubectl: &Kubectl, name: &str, minimum: usize, change: impl FnOnc
     let lost: Vec<_> = writes.iter().filter(|(object, _)| !stored.contains(*object)).collect();
     assert!(lost.is_empty(), "acknowledged writes were lost: {lost:?}");
 
-    let count = |line: &str| line.strip_prefix("ready ").or(line.strip_prefix("listed "))?.parse().ok();
-    let ready: Vec<usize> = printed.lines().filter_map(count).collect();
-    assert!(printed.contains("ready "), "no pod moved, so the budget was not put to the test");
-    assert!(ready.iter().all(|count| *count >= minimum), "the ready pods fell below {minimum}: {ready:?}");
-
     let gap = writes.windows(2).map(|pair| pair[1].1 - pair[0].1).fold(0.0, f64::max);
     let (count, seconds) = (writes.len(), writes[writes.len() - 1].1 - writes[0].1);
     announce(&format!("{name}: {count} writes in {seconds:.0} s, none lost; longest gap in API service {gap:.1} s"));
+    (printed, gap)
 }
 
 /// Runs `work` while a client writes, and demands that no acknowledged write is lost. Gives the names of their ConfigMaps.
@@ -52,6 +58,13 @@ pub fn written_under(kubectl: &Kubectl, name: &str, work: impl FnOnce()) -> Vec<
 }
 
 fn start(kubectl: &Kubectl, name: &str) -> Job {
+    let (tf, server) = (kubectl.0, give_login(kubectl));
+    tf.write("witness.py", include_str!("witness.py"));
+    tf.command("/usr/bin/python3").args(&["witness.py", &server, name]).spawn()
+}
+
+/// Hands kubectl's login to the witness, which takes it at its next connection. Gives the API's host and port.
+pub fn give_login(kubectl: &Kubectl) -> String {
     let (tf, config) = (kubectl.0, kubectl.run("config view --raw --output=json").json());
     let (cluster, user) = (&config["clusters"][0]["cluster"], &config["users"][0]["user"]);
     for (file, data) in [
@@ -61,9 +74,7 @@ fn start(kubectl: &Kubectl, name: &str) -> Job {
     ] {
         tf.write(file, BASE64_STANDARD.decode(data.as_str().unwrap()).unwrap());
     }
-    tf.write("witness.py", include_str!("witness.py"));
-    let server = cluster["server"].as_str().unwrap().trim_start_matches("https://");
-    tf.command("/usr/bin/python3").args(&["witness.py", server, name]).spawn()
+    cluster["server"].as_str().unwrap().trim_start_matches("https://").to_owned()
 }
 
 /// Waits for a few more writes, by when the watch has caught up too.
