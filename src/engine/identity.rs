@@ -47,6 +47,6 @@ pub async fn publish_issuer(engine: &Engine, id: &ClusterId) -> Result<Issuer> {
     let (servers, is_published) = (Fleet::of_servers(azure, &cluster, &user_data.revision), site.is_some());
     let mut control_plane = ControlPlane::new(NodeClient::reader(engine), ids, "");
     control_plane.view(&servers.group(), false).await?;
-    let keys: PublicKeys = control_plane.order(Request::Publish { site }).await?;
+    let keys: PublicKeys = control_plane.order(Request::Publish { site, also: Vec::new() }).await?;
     Ok(Issuer { url: url.to_owned(), documents: keys.documents(url), is_published })
 }

@@ -33,7 +33,7 @@ pub enum Request {
     RemoveOthers { keep: Vec<String> },
     Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String>, references: Vec<Reference> },
     Snapshot { reason: &'static str, change: Option<String> },
-    Publish { site: Option<super::issuer::Site> },
+    Publish { site: Option<super::issuer::Site>, also: Vec<Value> },
     Fetch { name: String, source: Option<StoreUrls>, token: Option<String> },
     Restore { id: String, name: String, source: Option<StoreUrls>, token: Option<String> },
     Replicate { patience: u64 },

@@ -102,7 +102,8 @@ fn open(set: &Path) {
         heir.apply();
         let report = tf.report();
         report.assert_ready(1, 3);
-        let [before, after] = [&opened, &report].map(|report| report.cluster().more["credentials"].as_object().unwrap());
+        let [before, after] =
+            [&opened, &report].map(|report| report.cluster().more["credentials"].as_object().unwrap());
         assert!(before.iter().all(|(kind, old)| after[kind] != *old), "{before:?} became {after:?}");
     });
 }

@@ -135,7 +135,8 @@ impl Config {
         let in_summer = self.keeps_few.then_some("0 0 1 7 *");
         cluster["etcd"] = json!({ "snapshot_retention": self.retention(), "snapshot_schedule_cron": in_summer });
         let [tokens, encryption_keys, authorities] = self.rotation;
-        cluster["rotation"] = json!({ "tokens": tokens, "encryption_keys": encryption_keys, "authorities": authorities });
+        cluster["rotation"] =
+            json!({ "tokens": tokens, "encryption_keys": encryption_keys, "authorities": authorities });
         if let Some((name, generation)) = &self.restore {
             cluster["etcd_snapshot_restore"] = json!({ "name": name, "generation": generation });
         }

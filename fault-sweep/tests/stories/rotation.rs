@@ -11,7 +11,8 @@ const AUTHORITIES: [&str; 6] =
 
 fn rotating(stack: &Stack, [tokens, encryption_keys, authorities]: [u32; 3]) -> Stack {
     let mut stack = stack.clone();
-    stack.cluster["rotation"] = json!({ "tokens": tokens, "encryption_keys": encryption_keys, "authorities": authorities });
+    stack.cluster["rotation"] =
+        json!({ "tokens": tokens, "encryption_keys": encryption_keys, "authorities": authorities });
     stack
 }
 
@@ -22,7 +23,12 @@ fn assert_replaced(before: &Report, after: &Report, kinds: &[&[&str]]) {
     for kind in [&TOKENS[..], &KEYS, &AUTHORITIES].concat() {
         if kinds.concat().contains(&kind) {
             let is_gone = |it| !new[kind].as_array().unwrap().contains(it);
-            assert!(old[kind].as_array().unwrap().iter().all(is_gone), "{kind} was {}, and is {}", old[kind], new[kind]);
+            assert!(
+                old[kind].as_array().unwrap().iter().all(is_gone),
+                "{kind} was {}, and is {}",
+                old[kind],
+                new[kind]
+            );
         } else {
             assert_eq!(old[kind], new[kind], "{kind}");
         }
@@ -199,7 +205,8 @@ fn every_earlier_snapshot_restores_and_brings_no_revoked_credential_back() {
         }
         let (report, authority) = (story.report(), story.attributes(CLUSTER)["cluster_ca_certificate"].clone());
         let restoring = |at: usize, generation| {
-            Saved { stack: stack.clone(), snapshot: earlier[at].0.clone(), report: report.clone() }.restoring(generation)
+            Saved { stack: stack.clone(), snapshot: earlier[at].0.clone(), report: report.clone() }
+                .restoring(generation)
         };
         let assert_restored = |at: usize| {
             let now = story.report();

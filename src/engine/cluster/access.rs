@@ -4,8 +4,10 @@
 //! model. So a record is written after the model, and one that only the model knows of is deleted before.
 
 use lifecycle::cluster::Issuers;
+use serde_json::Value;
 
 use super::reconciler::Apply;
+use crate::engine::execute::ServerSteps;
 use crate::engine::execute::endpoints::{self, Hosted};
 use crate::engine::execute::scale_set;
 use crate::engine::reconcile::{ATTEMPTS, retry};
@@ -45,15 +47,26 @@ impl Apply<'_> {
     /// Has a server store the keys that it accepts, or tells the user who hosts them. Returns whether all is well, which
     /// it must be if it is `required`.
     pub(super) async fn publish_keys(&self, required: bool) -> Result<bool> {
-        let Some(Hosted { issuer_url, container_url }) = &self.replies.issuer.hosted else {
+        let is_published = self.publish_through(&self.server_steps(), None, required).await?;
+        if self.replies.issuer.hosted.is_none() {
             self.warn_of_own_issuer();
-            return Ok(true);
-        };
-        let (run, steps) = (self.lease.run, self.server_steps());
+        }
+        Ok(is_published)
+    }
+
+    /// The first of those, with a key that no server has yet `also`.
+    pub(super) async fn publish_through(
+        &self,
+        steps: &ServerSteps<'_>,
+        also: Option<Value>,
+        required: bool,
+    ) -> Result<bool> {
+        let Some(Hosted { issuer_url, container_url }) = &self.replies.issuer.hosted else { return Ok(true) };
+        let run = self.lease.run;
         let audience = run.engine.azure.cloud().await?.storage_audience(container_url);
         let site = Site::new(issuer_url, container_url.clone(), audience);
-        let Err(error) = retry(run, ATTEMPTS, || steps.tell(&[], Request::Publish { site: Some(site.clone()) })).await
-        else {
+        let request = Request::Publish { site: Some(site), also: Vec::from_iter(also) };
+        let Err(error) = retry(run, ATTEMPTS, || steps.tell(&[], request.clone())).await else {
             return Ok(true);
         };
         let summary = format!("The keys of the cluster {} were not published", self.cluster.name);

@@ -5,6 +5,7 @@ use lifecycle::record::Record;
 use lifecycle::rotation::servers::{self, Observed, Order, RunState, Step};
 use lifecycle::rotation::{Counts, Kinds, Rotation, Rotations, Secrets};
 use lifecycle::{Action, Decision, Refusal, Wait, progress};
+use serde_json::Value;
 
 use super::reconciler::Apply;
 use crate::engine::execute::{Lease, ServerReply, ServerSteps, scale_set};
@@ -167,10 +168,7 @@ impl Reconciler for Rotating<'_> {
         let rotation = record.rotations.under_way.as_ref().expect("the planner has no step without one");
         lease.read().await?;
         match step {
-            Step::Nodes(action) => {
-                let steps = ServerSteps { servers: &self.servers, record, ..self.apply.server_steps() };
-                return steps.execute(action).await.map(Reply::Servers);
-            }
+            Step::Nodes(action) => return self.server_steps().execute(action).await.map(Reply::Servers),
             Step::Tell(order, servers) => return self.tell_all(rotation, *order, servers).await,
             Step::StoreAgentToken => {
                 let secrets = SecretStore { azure: &lease.scope.azure, store: &cluster.store() };
@@ -181,7 +179,7 @@ impl Reconciler for Rotating<'_> {
                 return Ok(Reply::AgentsBehind(!behind.is_empty()));
             }
             Step::AwaitAgents => pool::rotation::await_ready(lease.run, &cluster.ids(), record).await?,
-            Step::PublishKeys => {}
+            Step::PublishKeys => self.publish(None).await?,
             Step::WriteRecord(to) => {
                 return lease.write(record, record.with_rotations(to.clone())).await.map(Reply::Recorded);
             }
@@ -216,6 +214,15 @@ impl Reconciler for Rotating<'_> {
 }
 
 impl Rotating<'_> {
+    fn server_steps(&self) -> ServerSteps<'_> {
+        ServerSteps { servers: &self.servers, record: &self.record, ..self.apply.server_steps() }
+    }
+
+    /// A restore goes on without, since its agents are still out.
+    async fn publish(&self, also: Option<Value>) -> Result<()> {
+        self.apply.publish_through(&self.server_steps(), also, !self.record.is_rejoining()).await.map(drop)
+    }
+
     async fn tell_all(&self, rotation: &Rotation, order: Order, names: &[String]) -> Result<Reply> {
         let seen = &observed(&self.record, &self.servers);
         let told = all(Vec::from_iter(names.iter().map(|name| async move {
@@ -254,7 +261,8 @@ impl Rotating<'_> {
         let secrets = Some(SecretNames { server_token: to.server_token(), authorities: to.authorities() });
         let cas = rotation.kinds.authorities && order != Order::RevokeBootstrapTokens;
         let (vm, request) = (self.servers.fleet.instance(server)?, Request::Rotate { step, id, secrets, cas });
-        let Rotated { service_key: _ } = self.apply.client.order(vm, None, request).await?;
-        Ok(())
+        let Rotated { service_key } = self.apply.client.order(vm, None, request).await?;
+        // Only this answer has the key, and the servers sign with it from the next stage on.
+        if service_key.is_some() { self.publish(service_key).await } else { Ok(()) }
     }
 }

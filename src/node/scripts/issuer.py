@@ -16,6 +16,7 @@ DISCOVERY = ".well-known/openid-configuration"
 def publish(api: Api, request: Json) -> Json:
     """The keys go first, so that the discovery document never points at nothing."""
     keys = {"keys": api.get("/" + KEYS)["keys"]}
+    keys["keys"] += [key for key in request.get("also") or [] if key not in keys["keys"]]
     site = request.get("site")
     if site:
         store(site, KEYS, keys)

@@ -97,7 +97,8 @@ fn every_credential_is_rotated_under_writes_and_stays_revoked_after_a_restore() 
     });
 }
 
-const AWAIT_RKE2: &str = "timeout 600 sh -c 'until curl -skf --noproxy \\* https://127.0.0.1:9345/ping; do sleep 2; done'";
+const AWAIT_RKE2: &str =
+    "timeout 600 sh -c 'until curl -skf --noproxy \\* https://127.0.0.1:9345/ping; do sleep 2; done'";
 
 /// The witness gets a new login as soon as the provider gives one of the new CA.
 fn rotate_authorities(tf: &Workspace) {

@@ -31,7 +31,7 @@ pub enum Step {
     RenewAgents,
     /// Wait for the agents that were restarted.
     AwaitAgents,
-    /// Withdraw the old service account key from the workload identity issuer.
+    /// Give the workload identity issuer the keys that the servers accept, and no other.
     PublishKeys,
     WriteRecord(Rotations),
 }
@@ -79,7 +79,11 @@ fn tasks(rotation: &Rotation, rejoining: bool) -> Vec<Task> {
     let keys = |order| vec![OneServer(order), Together(Order::LoadKeys)];
     match (rotation.stage, rotation.kinds.authorities) {
         // Bootstrap tokens go first, or one could fetch a certificate of the new CA.
-        (Stage::Hold, _) => vec![Together(Order::Hold), OneServer(Order::RevokeBootstrapTokens)],
+        (Stage::Hold, false) => vec![Together(Order::Hold), OneServer(Order::RevokeBootstrapTokens)],
+        // An issuer that cannot be written to is found out while nothing has changed.
+        (Stage::Hold, true) => {
+            vec![Together(Order::Hold), Own(Step::PublishKeys), OneServer(Order::RevokeBootstrapTokens)]
+        }
         (Stage::Commit, _) => vec![Own(Step::StoreAgentToken), OneServer(Order::Commit)],
         // Members with different CAs cannot speak to each other.
         (Stage::Servers, true) => vec![Together(Order::Adopt)],
@@ -230,7 +234,7 @@ impl fmt::Display for Step {
             Self::StoreAgentToken => f.write_str("storing the new agent token"),
             Self::RenewAgents => f.write_str("giving the agents their new token"),
             Self::AwaitAgents => f.write_str("waiting for the agents"),
-            Self::PublishKeys => f.write_str("withdrawing the old service account key"),
+            Self::PublishKeys => f.write_str("publishing the issuer's keys"),
             Self::WriteRecord(_) => f.write_str("recording the rotation's progress"),
         }
     }

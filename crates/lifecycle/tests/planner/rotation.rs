@@ -168,10 +168,13 @@ fn each_kind_has_its_stages() {
              Release@abc | Done",
         ),
         (
-            "rotating=tc stage=Servers: a; b; c",
-            "Adopt@abc | RenewAgents | RestartPods@a RestartPods@b RestartPods@c | ResignTokens@a PublishKeys \
+            "rotating=tc: a; b; c",
+            "Hold@abc PublishKeys RevokeBootstrapTokens@a | StoreAgentToken Commit@a | \
+             Adopt@abc | RenewAgents | RestartPods@a RestartPods@b RestartPods@c | ResignTokens@a PublishKeys \
              Release@abc AwaitAgents | Done",
         ),
+        ("rotating=tc blind: a; b hung", "Hold@a Wait(Cluster)"),
+        ("rotating=tc failing=a: a sick", "Hold@a Wait(Cluster)"),
         ("rotating=k: a; b", "AddKey@a LoadKeys@ab | UseKey@a LoadKeys@ab | DropKeys@a LoadKeys@ab | Done"),
         (
             "rotating=tkc stage=Release fenced rejoining: a",
