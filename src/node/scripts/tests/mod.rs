@@ -28,6 +28,8 @@ mod reporter;
 #[cfg(target_os = "linux")]
 mod requirements;
 #[cfg(target_os = "linux")]
+mod rotation;
+#[cfg(target_os = "linux")]
 mod snapshots;
 #[cfg(target_os = "linux")]
 mod vm;

@@ -35,7 +35,8 @@ fn a_snapshot_is_stored_and_only_our_oldest_are_pruned() {
         check(&answer, "ok", "");
 
         let stored = vm.world().blobs.remove(answer["name"].as_str().unwrap()).unwrap();
-        let expected = blob(b"etcd's data\n", reason);
+        let mut expected = blob(b"etcd's data\n", reason);
+        expected.metadata.extend([("server_token".into(), "server".into()), ("authorities".into(), "cas".into())]);
         assert_eq!((stored.bytes, stored.metadata), (expected.bytes, expected.metadata));
         let mut others = [kept, &NOT_OURS].concat();
         others.sort_unstable();

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 pub const ACCESS_TOKEN: &str = "access-token-of-the-vm";
@@ -43,6 +44,9 @@ pub struct World {
     pub refusals: BTreeMap<&'static str, (u16, &'static str)>,
     /// `METHOD path` of each call to the Kubernetes API.
     pub api_calls: Vec<String>,
+    /// The one that RKE2's supervisor takes, and the path and body of each PUT to it.
+    pub supervisor_password: String,
+    pub supervisor_puts: Vec<(String, Value)>,
 }
 
 #[derive(Clone, Default)]
@@ -107,12 +111,22 @@ impl World {
             "vault.test" => self.vault(request, path.trim_start_matches("/secrets/")),
             "blob.test" => self.storage(request, path.strip_prefix("/snapshots/")),
             "servers.test" => reply(if self.cluster_answers { 200 } else { 502 }, ""),
+            "127.0.0.1" => self.supervisor(request, path.trim_start_matches("/v1-rke2/")),
             "localhost" => self.kubernetes(request, path),
             _ => match self.downloads.get(&format!("{host}{path}")) {
                 Some(bytes) => (200, Blob { bytes: bytes.clone(), ..Blob::default() }),
                 None => reply(404, ""),
             },
         }
+    }
+
+    fn supervisor(&mut self, request: &Request, path: &str) -> Reply {
+        let login = BASE64_STANDARD.encode(format!("server:{}", self.supervisor_password));
+        if request.headers["authorization"] != format!("Basic {login}") {
+            return reply(401, "");
+        }
+        self.supervisor_puts.extend(serde_json::from_slice(&request.body).map(|body| (path.to_owned(), body)));
+        reply(200, "{}")
     }
 
     fn vault(&mut self, request: &Request, name: &str) -> Reply {
