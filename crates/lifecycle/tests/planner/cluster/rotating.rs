@@ -16,11 +16,11 @@ fn run(text: &str) -> String {
     let (own, taken) = (secrets(&mut Words::parse("own=a.1.0"), "own").unwrap(), secrets(facts, "taken"));
     let observed =
         |inventory| Observed { inventory, holder: Presence::Absent, incompatible: false, nodes: Some(nodes.clone()) };
-    let admitted = inventory.clone();
+    let (waited, admitted) = (facts.get("waited").unwrap_or(0), inventory.clone());
     let (mut state, mut steps) = (apply::admit(&goal, &observed(&admitted)).unwrap(), Vec::new());
     state.finish(&Step::Claim { address: None });
     for _ in 0..24 {
-        let decision = apply::plan(&goal, &Observed { inventory: &inventory, ..observed(&admitted) }, &state, 0);
+        let decision = apply::plan(&goal, &Observed { inventory: &inventory, ..observed(&admitted) }, &state, waited);
         let Decision::Act(next) = decision else { return [steps, vec![terse(&decision)]].concat().join(" | ") };
         for step in &next {
             let mut record = inventory.record().clone();
@@ -82,10 +82,10 @@ fn a_rotation_begins_beside_sound_servers_and_ends_before_any_other_change() {
         ("count=3 formed=a model=a rotate=1.0.0: a", "Kept | Add(2)"),
         ("count=3 formed=a model=a rotating=t: a", &format!("{} | {rotate} | Add(2)", exactly(2, 2))),
         ("formed=a model=a rotate=1.0.0: a; b hung; c", "Kept | Refuse(RotationBlocked(b))"),
-        ("formed=a model=a rotate=1.0.0 told=nothing: a; b; c unready", "Kept | Refuse(RotationBlocked(c))"),
+        ("formed=a model=a rotate=1.0.0 told=nothing waited=300: a; b; c unready", "Kept | Refuse(RotationBlocked(c))"),
         ("count=1 formed=a model=a behind: a", "Kept | CatchUpAgents | MarkConverged | Done"),
         ("count=1 formed=a model=a behind slow: a", "Kept | CatchUpAgents | Leave([OldTokens]) | Done"),
-        ("lb rotate=1.2.3:", "1.2.3 | Generate | Add(3)"),
+        ("lb blind rotate=1.2.3:", "1.2.3 | Generate | Add(3)"),
     ];
     check(run, &cases);
 }
