@@ -371,7 +371,7 @@ pub struct Stored {
 pub struct Fetched {
     pub rke2_version: String,
     #[serde(flatten)]
-    pub secrets: Option<SecretNames>,
+    pub secrets: SecretNames,
 }
 
 #[derive(Debug, Deserialize)]

@@ -233,9 +233,7 @@ impl ServerSteps<'_> {
             Request::Fetch { name: name.clone(), source: self.source().await?, token: self.snapshot_token.clone() };
         let Fetched { rke2_version, secrets } =
             self.client.order(self.servers.fleet.instance(server)?, None, request).await?;
-        let first = Secrets { incarnation: incarnation.clone(), generation: Default::default() };
-        let secrets =
-            secrets.map_or(Some(first), |it| Credentials::named(incarnation, &it.server_token, &it.authorities));
+        let secrets = Credentials::named(incarnation, &secrets.server_token, &secrets.authorities);
         let fetched =
             rke2_version.parse().ok().zip(secrets).map(|(version, secrets)| ServerReply::Fetched(version, secrets));
         fetched.ok_or_else(|| Error::Format(format!("The snapshot {name}")))
