@@ -31,9 +31,11 @@ const KEEP: &str = "mkdir -p /root/first && cp /etc/rancher/rke2/*token /var/lib
 
 /// Prints the supervisor's status for each of the first two tokens, and whether the first encryption key is still there.
 const TRY: &str = r#"
-for login in "node:$(cat /root/first/agent-token)" "server:$(sed 's/.*://' /root/first/token)"; do
-  echo "user = \"$login\"" | curl -skK - --noproxy '*' -o /dev/null -w '%{http_code} ' https://127.0.0.1:9345/v1-rke2/config
-done
+try() {
+  echo "user = \"$1\"" | curl -skK - --noproxy '*' -o /dev/null -w '%{http_code} ' "https://127.0.0.1:9345/v1-rke2/$2"
+}
+try "node:$(cat /root/first/agent-token)" config
+try "server:$(sed 's/.*://' /root/first/token)" server-bootstrap
 key=$(grep -o '"secret": *"[^"]*' /root/first/encryption-config.json | sed 's/.*"//')
 grep -qF -e "$key" /var/lib/rancher/rke2/server/cred/encryption-config.json && echo kept || echo gone
 "#;
@@ -132,7 +134,7 @@ fn assert_sound(kubectl: &Kubectl, stage: &str) {
     if kubectl.0.nodes() == Nodes::Rke2 {
         // These need the agent's tunnel and certificates, and pods that trust the API.
         kubectl.eventually("exec survivor -- nslookup kubernetes.default.svc.cluster.local");
-        kubectl.wait("condition=Available", "deployments --all --namespace=kube-system");
+        kubectl.wait("condition=Available", "deploy -l k8s-app=kube-dns -n kube-system");
     }
 }
 
