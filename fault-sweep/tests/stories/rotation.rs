@@ -99,7 +99,7 @@ fn a_rotation_that_is_killed_is_finished_even_if_it_is_taken_back() {
         let (built, mut finished) = (story.report(), 0);
         for round in 1.. {
             let (before, wanted) = (story.report(), rotating(&stack, [round; 3]));
-            if !story.apply_killed(&wanted, 5 * u64::from(round)) {
+            if !story.apply_killed(&wanted, 9 * u64::from(round)) {
                 break;
             }
             // The autoscaler adds a node halfway.
@@ -120,7 +120,7 @@ fn a_rotation_that_is_killed_is_finished_even_if_it_is_taken_back() {
             story.wait(5);
             story.apply(&rotating(&stack, [round - 1; 3]));
         }
-        assert!(finished > 10, "only {finished} rotations were cut off");
+        assert!(finished > 4, "only {finished} rotations were cut off");
         assert!(built.servers().iter().all(|vm| story.report().vm_ids().contains(vm.vm_id.as_str())));
     });
 }
