@@ -10,6 +10,11 @@ use super::{CLUSTER, add_to_cluster, configure, on_real_nodes};
 fn a_snapshot_is_restored_in_place_and_outlives_every_server_and_then_the_cluster() {
     on_real_nodes(|tf| {
         configure(tf, 1, 1);
+        if tf.nodes() == Nodes::Rke2 {
+            // These VMs have no block devices, so a bind mount stands in for etcd's own disk.
+            let hook = "mkdir -p /srv/db /var/lib/rancher/rke2/server/db; mount --bind /srv/db /var/lib/rancher/rke2/server/db";
+            tf.edit("{ node_count = 1", &format!("{{ node_count = 1, pre_userdata = {hook:?}"));
+        }
         tf.apply();
         let (kubectl, original) = (Kubectl::log_in(tf), tf.report());
         kubectl.run_pod("survivor", &original.agents()[0].name);

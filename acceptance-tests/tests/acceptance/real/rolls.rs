@@ -7,7 +7,7 @@ use super::witness::witness;
 use super::{configure, on_real_nodes};
 
 #[test]
-fn one_server_grows_to_three_shrinks_to_one_and_is_replaced() {
+fn one_server_grows_to_three_shrinks_to_one_and_moves_to_a_zone() {
     on_real_nodes(|tf| {
         configure(tf, 1, 0);
         tf.apply();
@@ -27,11 +27,12 @@ fn one_server_grows_to_three_shrinks_to_one_and_is_replaced() {
         before.assert_ready(1, 0);
 
         witness(&kubectl, "roll-of-one-server", 5, || {
-            tf.edit("node_count = 1", "node_count = 1, node_generation = 1");
+            tf.edit("node_count = 1", r#"node_count = 1, zones = ["1"]"#);
             tf.apply();
         });
         let after = tf.report();
         after.assert_ready(1, 0);
+        assert!(after.vms[0].name.starts_with("demo-server--b"));
         assert!(after.vm_ids().is_disjoint(&before.vm_ids()));
         assert_eq!(after.cluster().uid, before.cluster().uid);
     });
@@ -70,7 +71,7 @@ fn a_blocked_drain_names_the_budget_keeps_the_vm_and_resumes() {
         let old = tf.report().agents()[0].clone();
         tf.fault("block-evictions");
 
-        let roll = "node_generation = 1\nupgrade_settings = { drain_timeout_in_minutes = 1 }\nnode_count = 1";
+        let roll = "zones = [\"1\"]\nupgrade_settings = { drain_timeout_in_minutes = 1 }\nnode_count = 1";
         tf.edit("node_count   = 1", roll);
         assert_mentions(&tf.apply_fails(), &[&old.name.to_lowercase(), "default/immovable-", "default/immovable "]);
         assert!(tf.report().vm_ids().contains(old.vm_id.as_str()));
