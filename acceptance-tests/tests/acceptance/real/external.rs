@@ -32,6 +32,8 @@ const CHART: &str = r#"helm_charts = { sample = {
 fn secrets_images_and_audit_lines_pass_by_the_nodes_identity() {
     on_real_nodes(|tf| {
         configure(tf, 1, 0);
+        // A chart's job needs a node without taints.
+        tf.edit("{ node_count = 1 }", "{ node_count = 1, node_taints = [] }");
         tf.terraform(&["apply", "-auto-approve", &format!("-target={STORE}")]).run().success();
         let vault = tf.id(STORE);
         let registry = container_registry(tf, group_of(&vault), "images", false);
@@ -100,7 +102,6 @@ fn pods_run_from_the_registry_and_from_its_mirror(kubectl: &Kubectl) {
         let mut spec = web_pod();
         spec["containers"][0]["image"] = format!("{host}/library/busybox:1.37").into();
         spec["containers"][0]["imagePullPolicy"] = "Always".into();
-        spec["tolerations"] = json!([{ "operator": "Exists" }]);
         kubectl.apply(&[json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": name }, "spec": spec })]);
         kubectl.wait("jsonpath={.status.phase}=Running", &format!("pod/{name}"));
     }
