@@ -33,7 +33,7 @@ pub enum Request {
     RemoveOthers { keep: Vec<String> },
     Apply { set: &'static str, digest: String, objects: Vec<Value>, prune: Vec<String>, references: Vec<Reference> },
     Snapshot { reason: &'static str, change: Option<String> },
-    Publish { site: Option<super::issuer::Site>, also: Vec<Value> },
+    Publish { site: Option<super::issuer::Site>, also: Vec<Jwk> },
     Fetch { name: String, source: Option<StoreUrls>, token: Option<String> },
     Restore { id: String, name: String, source: Option<StoreUrls>, token: Option<String> },
     Replicate { patience: u64 },
@@ -42,6 +42,9 @@ pub enum Request {
     Withdraw {},
     Flush { patience: u64 },
 }
+
+/// A public key, as a JSON web key.
+pub type Jwk = Value;
 
 /// How a server reaches a statestore that is not its own.
 #[derive(Clone, Debug, Serialize)]
@@ -377,7 +380,7 @@ pub struct Fetched {
 #[derive(Debug, Deserialize)]
 pub struct Rotated {
     /// The public half of a new service account key, as a JSON web key.
-    pub service_key: Option<Value>,
+    pub service_key: Option<Jwk>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -4,27 +4,19 @@
 //! model. So a record is written after the model, and one that only the model knows of is deleted before.
 
 use lifecycle::cluster::Issuers;
-use serde_json::Value;
 
-use super::reconciler::Apply;
+use super::reconciler::{Apply, Issuer};
 use crate::engine::execute::ServerSteps;
 use crate::engine::execute::endpoints::{self, Hosted};
 use crate::engine::execute::scale_set;
 use crate::engine::reconcile::{ATTEMPTS, retry};
 use crate::error::{Error, Result};
 use crate::node::issuer::Site;
-use crate::node::protocol::Request;
+use crate::node::protocol::{Jwk, Request};
 use crate::spec::{Cluster, Config};
 
 /// The attributes whose edit can give the issuer other keys, or another URL.
 const CHANGE_KEYS: [&str; 3] = ["workload_identity", "etcd_snapshot_restore", "rotation"];
-
-/// What this run has learnt and done about the issuer.
-#[derive(Default)]
-pub struct Issuer {
-    pub hosted: Option<Hosted>,
-    pub is_switched: bool,
-}
 
 impl Apply<'_> {
     pub(super) async fn host_issuer(&self) -> Result<Hosted> {
@@ -58,7 +50,7 @@ impl Apply<'_> {
     pub(super) async fn publish_through(
         &self,
         steps: &ServerSteps<'_>,
-        also: Option<Value>,
+        also: Option<Jwk>,
         required: bool,
     ) -> Result<bool> {
         let Some(Hosted { issuer_url, container_url }) = &self.replies.issuer.hosted else { return Ok(true) };

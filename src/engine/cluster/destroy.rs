@@ -3,11 +3,13 @@
 
 use azure::ResourceId;
 use lifecycle::Decision;
+use lifecycle::audit::Logging;
 use lifecycle::cluster::Component;
 use lifecycle::cluster::destroy::{self, Pool, Step, Tenancy};
 
+use crate::engine::client::NodeClient;
 use crate::engine::context::Engine;
-use crate::engine::execute::{access, endpoints, infrastructure};
+use crate::engine::execute::{access, audit, endpoints, infrastructure};
 use crate::engine::explain;
 use crate::engine::observe::Inventory;
 use crate::engine::reconcile::{Reconciler, reconcile};
@@ -98,7 +100,7 @@ impl Reconciler for Destroy<'_> {
                 ScaleSets::read(azure, &id.parse().expect("it came from Azure")).await?.delete(azure).await
             }
             Step::DeleteServers => {
-                super::external::flush_all(self.run, inventory).await?;
+                flush_all(self.run, inventory).await?;
                 inventory.sets.delete(azure).await
             }
             Step::DeleteEndpoints => {
@@ -120,4 +122,14 @@ impl Reconciler for Destroy<'_> {
     fn finish(&mut self, step: &Step, (): ()) {
         self.done.push(step.clone());
     }
+}
+
+/// Has the servers send their last audit lines.
+async fn flush_all(run: &Run<'_>, inventory: &Inventory) -> Result<()> {
+    if inventory.facts().is_some_and(|facts| facts.external.may_audit()) {
+        let servers = inventory.sets.instances(&run.engine.azure).await?;
+        let servers = servers.iter().map(|server| (server, server.as_vm())).collect();
+        audit::attempt(run, &NodeClient::new(run.engine), Logging::Ending, servers).await;
+    }
+    Ok(())
 }

@@ -8,9 +8,7 @@ use lifecycle::external::retired;
 use tfplugin::Draft;
 
 use super::reconciler::Apply;
-use crate::engine::client::NodeClient;
 use crate::engine::desired::{References, external_grants};
-use crate::engine::execute::audit;
 use crate::engine::observe::{Inventory, Lookups, StoredCluster, principal};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
@@ -71,16 +69,6 @@ impl Apply<'_> {
         stale.retain(|grant| !wanted.contains(grant));
         stale
     }
-}
-
-/// Before a destroy deletes the servers.
-pub(super) async fn flush_all(run: &Run<'_>, inventory: &Inventory) -> Result<()> {
-    if inventory.facts().is_some_and(|facts| facts.external.may_audit()) {
-        let servers = inventory.sets.instances(&run.engine.azure).await?;
-        let servers = servers.iter().map(|server| (server, server.as_vm())).collect();
-        audit::attempt(run, &NodeClient::new(run.engine), Logging::Ending, servers).await;
-    }
-    Ok(())
 }
 
 /// The checks at plan, of as much as is known. Returns the refusals, and warns of the rest.

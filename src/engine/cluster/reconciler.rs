@@ -7,12 +7,11 @@ use azure::Azure;
 use lifecycle::cluster::apply::{self, Observed, RunState};
 use lifecycle::cluster::{Component, Goal, Keys, Step};
 use lifecycle::record::Record;
+use lifecycle::recovery::replica::Trouble;
 use lifecycle::rotation::Secrets;
 use lifecycle::{Action, Convergence, Decision, OpenChange, Refusal, Remainder, Rke2Version, Wait, progress};
 
-use super::access::Issuer;
 use super::destroy::tear_down;
-use super::recovery::Opened;
 use super::workloads;
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{Found, Infrastructure, Objects, ServerModel};
@@ -60,6 +59,16 @@ pub struct Replies {
     pub workloads: Applied,
     pub listing: Listing,
 }
+
+/// What this run has learnt and done about the issuer.
+#[derive(Default)]
+pub struct Issuer {
+    pub hosted: Option<Hosted>,
+    pub is_switched: bool,
+}
+
+/// What came of making the replica ready: whether the servers have a new role on it.
+pub type Opened = Result<bool, Trouble>;
 
 /// The servers, and the objects that they are to apply, once their model is written.
 pub struct Rollout {

@@ -7,7 +7,7 @@ use lifecycle::Pending;
 use lifecycle::cluster::Inventory;
 use lifecycle::recovery::replica::{self, Trouble};
 
-use super::reconciler::Apply;
+use super::reconciler::{Apply, Opened};
 use crate::engine::execute::lenders;
 use crate::engine::observe::principal;
 use crate::engine::observe::recovery::{Replica, unreturned};
@@ -20,9 +20,6 @@ use crate::stored::Principal;
 
 /// The longest that a role takes to arrive, in seconds.
 const ROLE_DELAY: u64 = 600;
-
-/// What came of making the replica ready: whether the servers have a new role on it.
-pub type Opened = Result<bool, Trouble>;
 
 impl Apply<'_> {
     /// The statestore on which the restore that is due needs roles. Those on the replica are enough for it.

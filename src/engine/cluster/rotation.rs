@@ -5,7 +5,6 @@ use lifecycle::record::Record;
 use lifecycle::rotation::servers::{self, Observed, Order, RunState, Step};
 use lifecycle::rotation::{Counts, Kinds, Rotation, Rotations, Secrets};
 use lifecycle::{Action, Decision, Refusal, Wait, progress};
-use serde_json::Value;
 
 use super::reconciler::Apply;
 use crate::engine::execute::{Lease, ServerReply, ServerSteps, scale_set};
@@ -14,7 +13,7 @@ use crate::engine::reconcile::{Reconciler, reconcile};
 use crate::engine::{explain, pool};
 use crate::error::{Error, Result};
 use crate::infra::{SecretStore, all, roles};
-use crate::node::protocol::{Request, Rotated, SecretNames};
+use crate::node::protocol::{Jwk, Request, Rotated, SecretNames};
 use crate::stored::Credentials;
 
 /// What an update would do to the credentials.
@@ -219,7 +218,7 @@ impl Rotating<'_> {
     }
 
     /// A restore goes on without, since its agents are still out.
-    async fn publish(&self, also: Option<Value>) -> Result<()> {
+    async fn publish(&self, also: Option<Jwk>) -> Result<()> {
         self.apply.publish_through(&self.server_steps(), also, !self.record.is_rejoining()).await.map(drop)
     }
 

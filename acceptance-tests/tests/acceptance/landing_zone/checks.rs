@@ -91,8 +91,7 @@ fn quota_is_counted_across_the_plan_and_never_twice() {
         // With not a vCPU to spare, the plans before each apply and before a replacement still pass.
         tf.fault("low-quota 12");
         assert_mentions(&stack.apply(tf).warnings(), &["too small to replace a node later"]);
-        stack.pool()["zones"] = json!(["1"]);
-        stack.apply(tf);
+        tf.apply_command().args(&["-replace=rke2_nodepool.general"]).run().success();
         let mut upgraded = stack.clone();
         upgraded.cluster["rke2_version"] = NEXT_VERSION.into();
         assert_mentions(&upgraded.plan_fails(tf), &["standardDSv5Family in usgovvirginia is too small", "12 in use"]);

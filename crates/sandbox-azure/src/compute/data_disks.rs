@@ -5,7 +5,6 @@
 
 use serde_json::Value;
 
-use super::model::PROFILE;
 use crate::arm::regions;
 use crate::json::{is, items, items_mut, text};
 use crate::seam::VmId;
@@ -25,7 +24,7 @@ const LARGEST_GB: u64 = 32_767;
 const LARGEST_CACHED_GB: u64 = 4095;
 
 fn of(set: &Value) -> &[Value] {
-    items(&set["properties"][PROFILE]["storageProfile"]["dataDisks"])
+    items(&set["properties"]["virtualMachineProfile"]["storageProfile"]["dataDisks"])
 }
 
 /// The caching of a disk that names none.

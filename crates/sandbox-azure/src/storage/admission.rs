@@ -1,6 +1,6 @@
 //! Who gets in at a storage account's own host: past the firewall, and then by a role or anonymously.
 
-use super::blobs::error;
+use super::blob::error;
 use super::{BLOB_SERVICES, CONTAINERS};
 use crate::access::rbac::{self, Plane};
 use crate::access::{firewall, tokens};

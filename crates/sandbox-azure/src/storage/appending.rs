@@ -1,6 +1,6 @@
 //! Append Block.
 
-use super::blobs::{broken, check_conditions, error, find, new_etag, stamp, wrong_type};
+use super::blob::{broken, check_conditions, error, find, new_etag, stamp, wrong_type};
 use crate::state::world::World;
 use crate::wire::{Answer, Call, Reply};
 

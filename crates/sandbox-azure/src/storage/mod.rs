@@ -2,6 +2,7 @@
 
 mod admission;
 mod appending;
+mod blob;
 pub mod blobs;
 pub mod lifecycle;
 mod listing;
@@ -49,8 +50,8 @@ pub static ACCOUNTS: Kind = Kind {
 const SERVICE: Kind = Kind { versions: STORAGE, merges: true, created: 200, ..Kind::CHILD };
 pub static BLOB_SERVICES: Kind = Kind {
     name: "Microsoft.Storage/storageAccounts/blobServices",
-    since: &[(website::PROPERTY, "2025-08-01")],
-    stored: |world, draft| website::provide_container(world, &draft.id),
+    since: &[(WEBSITE, "2025-08-01")],
+    stored: |world, draft| provide_website_container(world, &draft.id),
     ..SERVICE
 };
 pub static FILE_SERVICES: Kind = Kind { name: "Microsoft.Storage/storageAccounts/fileServices", ..SERVICE };
@@ -93,7 +94,7 @@ fn admit_container(world: &mut World, draft: &mut Draft) -> Answer<()> {
     let (name, level) = (draft.name(), text(&draft.body["properties"]["publicAccess"]));
     let account = &world.store.body(crate::id::top(&draft.id))["properties"];
     let is_plain = (3..=63).contains(&name.len()) && name.split('-').all(is_lower_case_word);
-    if !is_plain && name != website::CONTAINER {
+    if !is_plain && name != WEBSITE_CONTAINER {
         refuse!(400, "InvalidResourceName", "The container name '{name}' must be 3 to 63 of a-z, 0-9 and '-'.");
     } else if !["None", "Blob", "Container"].contains(&level) {
         refuse!(400, "InvalidRequestPropertyValue", "The value '{level}' is not allowed for property publicAccess.");
@@ -147,4 +148,18 @@ fn admit(world: &mut World, draft: &mut Draft) -> Answer<()> {
     draft.keep("primaryEndpoints", Value::from_iter(endpoints));
     draft.keep("creationTime", world.timestamp());
     Ok(())
+}
+
+const WEBSITE_CONTAINER: &str = "$web";
+/// Among the blob service's properties.
+const WEBSITE: &str = "staticWebsite";
+
+/// Makes the container, if the blob service with this id has its website on.
+fn provide_website_container(world: &mut World, service: &str) {
+    let id = format!("{service}/containers/{WEBSITE_CONTAINER}");
+    if world.store.body(service)["properties"][WEBSITE]["enabled"] == true && world.store.get(&id).is_none() {
+        let body =
+            json!({ "id": id, "name": WEBSITE_CONTAINER, "type": CONTAINERS.name, "properties": new_container() });
+        world.store.put(Entry { body, ..Entry::default() });
+    }
 }

@@ -5,27 +5,12 @@ use quick_xml::escape::escape;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::blobs::{self, error};
-use super::{ACCOUNTS, CONTAINERS, lifecycle};
+use super::blob::{self, error};
+use super::{ACCOUNTS, WEBSITE, WEBSITE_CONTAINER, lifecycle, provide_website_container};
 use crate::access::firewall;
 use crate::json::{drop_nulls, text};
-use crate::state::store::Entry;
 use crate::state::world::World;
 use crate::wire::{Answer, Call, Reply, not_modelled};
-
-pub const CONTAINER: &str = "$web";
-/// Among the blob service's properties.
-pub const PROPERTY: &str = "staticWebsite";
-
-/// Makes the container, if the blob service with this id has its website on.
-pub fn provide_container(world: &mut World, service: &str) {
-    let id = format!("{service}/containers/{CONTAINER}");
-    if world.store.body(service)["properties"][PROPERTY]["enabled"] == true && world.store.get(&id).is_none() {
-        let body =
-            json!({ "id": id, "name": CONTAINER, "type": CONTAINERS.name, "properties": super::new_container() });
-        world.store.put(Entry { body, ..Entry::default() });
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -44,7 +29,7 @@ struct Website {
 /// Get and Set Blob Service Properties, of which only the website's are kept.
 pub fn service_properties(world: &mut World, call: &Call, service: &str) -> Answer {
     if !call.is_write() {
-        let site = &world.store.body(service)["properties"][PROPERTY];
+        let site = &world.store.body(service)["properties"][WEBSITE];
         let documents = [("IndexDocument", "indexDocument"), ("ErrorDocument404Path", "errorDocument404Path")]
             .map(|(tag, key)| site[key].as_str().map(|name| format!("<{tag}>{}</{tag}>", escape(name))));
         let xml = format!(
@@ -64,9 +49,9 @@ pub fn service_properties(world: &mut World, call: &Call, service: &str) -> Answ
             "errorDocument404Path": site.error_document404_path,
         });
         drop_nulls(&mut site);
-        entry.body["properties"][PROPERTY] = site;
+        entry.body["properties"][WEBSITE] = site;
     }
-    provide_container(world, service);
+    provide_website_container(world, service);
     Ok(Reply::empty(202))
 }
 
@@ -79,7 +64,7 @@ pub fn serve(world: &mut World, call: &Call, account: &str) -> Answer {
     lifecycle::run(world);
     let account = world.store.named(ACCOUNTS.name, account).ok_or_else(|| not_modelled(call))?;
     let service = format!("{}/blobServices/default", account.id());
-    let site: &Value = &world.store.body(&service)["properties"][PROPERTY];
+    let site: &Value = &world.store.body(&service)["properties"][WEBSITE];
     if !firewall::admits(account.properties(), &call.origin) {
         return Err(page(404, "WebContentNotFound"));
     } else if site["enabled"] != true {
@@ -87,13 +72,13 @@ pub fn serve(world: &mut World, call: &Call, account: &str) -> Answer {
     } else if !matches!(call.method, Method::GET | Method::HEAD) {
         return Err(page(405, "UnsupportedHttpVerb"));
     }
-    let (container, path) = (format!("{service}/containers/{CONTAINER}").to_ascii_lowercase(), &call.path[1..]);
+    let (container, path) = (format!("{service}/containers/{WEBSITE_CONTAINER}").to_ascii_lowercase(), &call.path[1..]);
     let index = format!("{path}/{}", text(&site["indexDocument"]));
     let mut names =
         [(path, true), (index.trim_start_matches('/'), true), (text(&site["errorDocument404Path"]), false)].into_iter();
-    match names.find(|(name, _)| blobs::find(world, &container, name).is_ok()) {
-        Some((name, true)) => blobs::get(world, call, &container, name),
-        Some((name, false)) => Err(Reply { status: 404, ..blobs::get(world, call, &container, name)? }),
+    match names.find(|(name, _)| blob::find(world, &container, name).is_ok()) {
+        Some((name, true)) => blob::get(world, call, &container, name),
+        Some((name, false)) => Err(Reply { status: 404, ..blob::get(world, call, &container, name)? }),
         None => Err(page(404, "WebContentNotFound")),
     }
 }
