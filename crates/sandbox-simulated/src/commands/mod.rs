@@ -79,7 +79,7 @@ async fn order(session: &Session, verb: &str, request: &Request, command: &Comma
             answer["rke2_version"] = snapshot.rke2_version.into();
             Ok(answer)
         }
-        "rotate" => rotate::run(session, &request).await,
+        "rotate" => rotate::run(session, request).await,
         "replicate" => {
             let pass = replica::pass(session, request.patience.unwrap_or(0)).await;
             let pass = pass.ok_or(Setback::Refused("this server has no replica".into()))?;
