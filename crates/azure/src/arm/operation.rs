@@ -17,10 +17,6 @@ use crate::{Error, Result};
 /// Between polls, where Azure asks for no pause. Compute refills an operation's polls at one in four seconds.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(4));
 
-/// Compute asks for pauses that outlast its work. During one that is longer than this, the resource is read a few times.
-const LONG_PAUSE: Duration = Duration::from_secs(15);
-const READS_IN_A_PAUSE: u32 = 6;
-
 /// Azure gives up on a VM's extensions after 90 minutes, and nothing that we ask of it takes longer.
 const LONGEST_WAIT: Duration = Duration::from_mins(100);
 
@@ -33,8 +29,6 @@ pub struct Operation {
     body: Value,
     watch: Option<Watch>,
     next_poll: Instant,
-    /// Azure has asked for that pause, after a poll.
-    is_asked: bool,
     backoff: Backoff,
     secrets: Vec<String>,
 }
@@ -94,7 +88,7 @@ impl Operation {
         };
         let next_poll = Instant::now() + reply.retry_after().unwrap_or_default();
         let backoff = Backoff::new(PAUSES.0, PAUSES.1);
-        Ok(Self { call, method, url, body, watch, next_poll, is_asked: false, backoff, secrets })
+        Ok(Self { call, method, url, body, watch, next_poll, backoff, secrets })
     }
 
     /// Polls less often, for work that `usually` takes so long.
@@ -117,7 +111,9 @@ impl Operation {
     pub async fn until(&mut self, deadline: Instant) -> Result<Option<Value>> {
         let Some(watch) = &self.watch else { return Ok(Some(self.body.clone())) };
         loop {
-            self.pause(watch, self.next_poll.min(deadline)).await;
+            if self.next_poll.min(deadline) > Instant::now() {
+                sleep_until(self.next_poll.min(deadline)).await;
+            }
             let reply = match self.poll(watch).await {
                 Ok(reply) => reply,
                 Err(error) if error.is_not_found() && self.method == Method::Delete => return Ok(Some(Value::Null)),
@@ -128,30 +124,7 @@ impl Operation {
                 return Ok(result);
             }
             let asked = reply.retry_after().filter(|asked| !asked.is_zero());
-            self.is_asked = asked.is_some();
             self.next_poll = Instant::now() + asked.unwrap_or_else(|| self.backoff.pause());
-        }
-    }
-
-    /// Sleeps until `end`, or until a resource that is being written shows that the work is over.
-    async fn pause(&self, watch: &Watch, end: Instant) {
-        let length = end.saturating_duration_since(Instant::now());
-        if matches!((watch, self.method), (Watch::Status { .. }, Method::Put | Method::Patch))
-            && self.is_asked
-            && length > LONG_PAUSE
-        {
-            for _ in 1..READS_IN_A_PAUSE {
-                sleep_until(end.min(Instant::now() + length / READS_IN_A_PAUSE)).await;
-                let read =
-                    self.call.read(self.url.clone(), Repeat::Freely).await.and_then(|reply| reply.json::<Value>());
-                if read.is_ok_and(|it| State::of(provisioning_state(&it)).is_some_and(|state| state != State::Running))
-                {
-                    return;
-                }
-            }
-        }
-        if end > Instant::now() {
-            sleep_until(end).await;
         }
     }
 
