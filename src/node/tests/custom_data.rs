@@ -111,7 +111,7 @@ fn node_json_follows_the_protocol() {
         },
         "snapshots": {
             "container_url": "https://demo.blob.core.usgovcloudapi.net/snapshots",
-            "audience": "https://storage.azure.com", "retention": 14,
+            "audience": "https://storage.azure.com", "retention": 14, "replica": null,
         },
         "cni": "canal", "multus": false, "cis_profile": false, "selinux": false,
         "airgap": { "artifact_url": "https://m.test", "checksums": {}, "system_default_registry": null },

@@ -68,6 +68,9 @@ fn no_snapshot_is_stored_under_the_wrong_name_even_by_the_first_releases_uploade
     check(&vm.ctl("snapshot", json!({ "reason": "manual" })), "failed", "a rotation is under way");
 
     vm.write("/var/lib/rke2-azure/snapshots.py", "def upload_scheduled(): raise SystemExit('of 0.1.0')\n");
+    // That release knows of no replica.
+    let steps = "/var/lib/rke2-azure/steps.py";
+    vm.write(steps, vm.read(steps).replace("snapshots.has_replica()", "False"));
     with_members(&vm, 1);
     vm.write("/active/rke2-server.service", "");
     vm.world().supervisor_password = "new-server".into();
