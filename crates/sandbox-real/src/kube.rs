@@ -12,6 +12,8 @@ use time::macros::format_description;
 
 use super::pki::Pair;
 
+pub const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
+
 #[derive(Clone)]
 pub struct Kube {
     http: Client,

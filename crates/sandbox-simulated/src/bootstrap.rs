@@ -11,7 +11,7 @@ use sandbox_nodes::encoding::{sha256, to_base64};
 use sandbox_nodes::rke2_config::{Config, Token, ca_hash};
 use serde_json::Value;
 
-use crate::rke2::{Attempt, exits, waits};
+use crate::attempt::{Attempt, exits, waits};
 use crate::state::cluster::{ClusterId, Store};
 use crate::state::machine::{Machine, Service};
 use crate::state::world::World;

@@ -9,9 +9,9 @@ use sandbox_nodes::checker::Founding;
 use sandbox_nodes::encoding::sha256;
 use sandbox_nodes::rke2_config::{Config, Token};
 
+use crate::attempt::{Attempt, exits, waits};
 use crate::bootstrap::Tokens;
 use crate::network::API_PORT;
-use crate::rke2::{Attempt, exits, waits};
 use crate::state::cluster::{Cluster, ClusterId, Store};
 use crate::state::etcd::{Etcd, Member};
 use crate::state::held::Outages;

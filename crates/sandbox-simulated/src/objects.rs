@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::access::references::Sourced;
 use crate::admission;
+use crate::object_names::{group, key, name};
 use crate::state::agenda::Program;
 use crate::state::cluster::{ClusterId, Store};
 use crate::state::custom_data::CustomData;
@@ -18,28 +19,12 @@ use crate::state::world::World;
 
 const NAMESPACES: [&str; 5] = ["", "default", "kube-node-lease", "kube-public", "kube-system"];
 
-fn group(object: &Value) -> &str {
-    text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
-}
-
 fn defines(definition: &Value, object: &Value) -> bool {
     definition["spec"]["group"] == group(object) && definition["spec"]["names"]["kind"] == object["kind"]
 }
 
 fn creates_namespace(chart: &Value, name: &str) -> bool {
     chart["kind"] == "HelmChart" && chart["spec"]["targetNamespace"] == name && chart["spec"]["createNamespace"] == true
-}
-
-pub fn key(object: &Value) -> String {
-    let [namespace, name] = ["namespace", "name"].map(|field| text(&object["metadata"][field]));
-    let namespace = if namespace == "default" { "" } else { namespace };
-    format!("{}.{}/{namespace}/{name}", text(&object["kind"]), group(object))
-}
-
-/// How the protocol names an object, such as `Deployment.apps shop/cart` or `Namespace shop`.
-pub fn name(key: &str) -> String {
-    let (kind, path) = key.split_once('/').unwrap_or_default();
-    format!("{} {}", kind.trim_end_matches('.'), path.trim_start_matches('/'))
 }
 
 /// What `apply` could not finish.

@@ -10,6 +10,7 @@ use sandbox_nodes::cloud_controller::charts::Placement;
 use sandbox_nodes::labels::{CONTROL_PLANE, Taint, UNINITIALIZED};
 use sandbox_nodes::rke2_config::{Config, Host, Role, Start, Token};
 
+use crate::attempt::{Attempt, exits, waits};
 use crate::bootstrap::{Tokens, of_pods};
 use crate::state::agenda::{Program, Unit};
 use crate::state::cluster::{ClusterId, Node};
@@ -18,17 +19,6 @@ use crate::state::world::World;
 
 /// RKE2 renews its certificates when it starts within 120 days of their end.
 const RENEWAL_AGE: Duration = Duration::from_secs(245 * 86_400);
-
-/// The state in which RKE2 stays instead of running.
-pub type Attempt<T> = Result<T, Service>;
-
-pub fn exits(error: anyhow::Error) -> Service {
-    Service::Exiting(format!("{error:#}"))
-}
-
-pub fn waits(error: anyhow::Error) -> Service {
-    Service::Waiting(format!("{error:#}"))
-}
 
 impl World {
     /// Starts or restarts the unit. A restart leaves the static pods, and so etcd and the API server, running.

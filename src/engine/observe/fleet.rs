@@ -282,8 +282,11 @@ impl Fleet {
     }
 
     /// A running VM that this run has made, and that the last join did not see. No step is open until it is Ready or has
-    /// failed.
+    /// failed. Beside a dead node it does not count, since a wait for all of them could only run out.
     pub fn newcomer(&self) -> Option<&Instance> {
+        if !self.vms.iter().all(Vm::ready) {
+            return None;
+        }
         let seen: BTreeSet<_> = self.vms.iter().map(|vm| &vm.name).collect();
         self.instances
             .iter()

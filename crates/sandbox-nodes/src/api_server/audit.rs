@@ -5,7 +5,7 @@ use anyhow::ensure;
 use sandbox_azure::json::{items, text};
 use serde_json::Value;
 
-use super::User;
+use super::authentication::User;
 use crate::yaml;
 
 /// What RKE2 writes where its `audit-policy-file` is missing.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::Arguments;
+use super::arguments::Arguments;
 use crate::release::Release;
 use crate::rke2_config::boolean;
 use crate::yaml;

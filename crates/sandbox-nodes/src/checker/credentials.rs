@@ -2,12 +2,11 @@
 //!
 //! A credential is revoked when the last living cluster that accepted it stops doing so, other than by a restore.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use sandbox_azure::id::{self, segment};
 use sandbox_azure::json::text;
 use sandbox_azure::machine::{Azure, Vm};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::memory::Checker;
@@ -16,13 +15,6 @@ use crate::bootstrap::{Credentials, Kind};
 use crate::encoding::to_base64;
 
 const CONVERGED: &str = "rke2-azure-converged";
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Accepted {
-    /// What each cluster accepted when it was last seen.
-    by_cluster: BTreeMap<String, Credentials>,
-    revoked: BTreeSet<String>,
-}
 
 /// The newest value of a secret that is enabled.
 pub struct VaultSecret {

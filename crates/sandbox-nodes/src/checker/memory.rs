@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use sandbox_azure::machine::{Vm, VmId};
 use serde::{Deserialize, Serialize};
 
-use super::{credentials, secrets};
+use super::secrets;
+use crate::bootstrap::Credentials;
 
 /// What the checker remembers. The nodes save it with their own state.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub struct Checker {
     pub(super) fetched: BTreeMap<VmId, String>,
     pub(super) suspects: Vec<Suspect>,
     #[serde(default)]
-    pub(super) accepted: credentials::Accepted,
+    pub(super) accepted: Accepted,
 }
 
 /// The life of one cluster.
@@ -78,6 +79,13 @@ pub struct Suspect {
     pub vm: VmId,
     pub node: String,
     pub(super) for_restore: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Accepted {
+    /// What each cluster accepted when it was last seen.
+    pub by_cluster: BTreeMap<String, Credentials>,
+    pub revoked: BTreeSet<String>,
 }
 
 /// What the name of a group's second scale set ends in.

@@ -8,9 +8,8 @@ use sandbox_nodes::bootstrap::{AUTHORITIES, Credentials, ENCRYPTION_CONFIG, File
 use super::fleet::{Fleet, State};
 use crate::layout::RESET_FLAG;
 
-/// Shows that to the checker, and returns it by cluster, with the servers that run.
+/// Shows that to the checker, and returns it by cluster, with the servers that run. Resets must have been noticed.
 pub fn judge(fleet: &Fleet) -> BTreeMap<String, (Credentials, Vec<Vm>)> {
-    super::judge::notice(fleet);
     let State { machines, checker } = &mut *fleet.state();
     let mut clusters = BTreeMap::<String, (Credentials, Vec<Vm>)>::new();
     // A server that is about to take its tokens from etcd has none on its disk, which revokes nothing.

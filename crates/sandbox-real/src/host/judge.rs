@@ -143,6 +143,7 @@ pub async fn command(
     }
     let before = if verb == Some("remove") { Sight::around(fleet, vm).await } else { None };
     let output = run.await?;
+    notice(fleet);
     credentials::judge(fleet);
     if let Some(before) = before
         && let Some(after) = Sight::around(fleet, vm).await

@@ -33,7 +33,9 @@ const OBJECTS: [(&str, &str); 7] = [
 pub async fn report(fleet: &Fleet) -> NodesReport {
     judge::notice(fleet);
     let sights = join_all(view::clusters(fleet).into_iter().map(Sight::of)).await;
-    let (mut clusters, accepted) = (join_all(sights.iter().map(describe_cluster)).await, credentials::judge(fleet));
+    let mut clusters = join_all(sights.iter().map(describe_cluster)).await;
+    judge::notice(fleet);
+    let accepted = credentials::judge(fleet);
     for (sight, cluster) in sights.iter().zip(&mut clusters) {
         if let Some((accepted, servers)) = accepted.get(&sight.cluster.id) {
             describe_access(&fleet.azure, accepted, servers, cluster);

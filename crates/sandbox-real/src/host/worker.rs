@@ -36,6 +36,7 @@ impl Fleet {
                     self.state().checker.wrote(&self.azure, &write);
                     match write.resource_id.to_lowercase().contains("/microsoft.network/") {
                         true => {
+                            super::judge::notice(&self);
                             super::credentials::judge(&self);
                             network.sync(&self.azure).await
                         }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use time::format_description::well_known::Rfc3339;
 use time::macros::format_description;
 
-use super::patiently;
+use super::patience::patiently;
 use crate::session::Session;
 use crate::state::agenda::{Program, Unit};
 use crate::state::cluster::Cluster;

@@ -7,7 +7,7 @@ use sandbox_nodes::encoding::from_base64;
 use sandbox_nodes::yaml;
 use serde_json::{Value, json};
 
-use crate::objects::key;
+use crate::object_names::key;
 use crate::state::cluster::Store;
 
 /// For each chart that names a Secret: its `values` and `login`, or the `error` that keeps its job from running.

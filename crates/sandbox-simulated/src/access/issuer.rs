@@ -9,7 +9,7 @@ use sandbox_azure::machine::VmId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ROLE_DELAY, patiently};
+use super::patience::{ROLE_DELAY, patiently};
 use crate::session::Session;
 use crate::state::cluster::ClusterId;
 use crate::state::world::World;

@@ -5,6 +5,7 @@
 pub mod audit;
 pub mod charts;
 pub mod issuer;
+mod patience;
 mod pod;
 pub mod references;
 pub mod registries;
@@ -16,7 +17,6 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use sandbox_azure::machine::{CommandOutput, VmId};
 use sandbox_nodes::api_server::ApiServer;
-use sandbox_nodes::client::Failure;
 use serde_json::{Value, json};
 
 use crate::session::Session;
@@ -25,8 +25,6 @@ use crate::state::cluster::{Cluster, ClusterId};
 use crate::state::world::World;
 
 const PROGRAMS: &str = "sign-in [TOKEN], dial NAME, pod NAMESPACE/SERVICE_ACCOUNT [SECRET_URL] and pull IMAGE";
-/// How long a role may take to arrive, in seconds.
-const ROLE_DELAY: u64 = 600;
 
 /// A program prints one line of JSON, or fails with its reason.
 pub async fn exec(simulation: &Arc<Simulation>, vm: &VmId, arguments: &[String]) -> anyhow::Result<CommandOutput> {
@@ -46,30 +44,6 @@ pub async fn exec(simulation: &Arc<Simulation>, vm: &VmId, arguments: &[String])
         Ok(answer) => CommandOutput { stdout: format!("{answer}\n"), ..CommandOutput::default() },
         Err(error) => CommandOutput { exit_code: 1, stdout: String::new(), stderr: format!("{error:#}\n") },
     })
-}
-
-/// Tries again, for so many seconds, after each failure that can pass.
-async fn patiently<T, Attempt: Future<Output = Result<T, Failure>>>(
-    session: &Session,
-    seconds: u64,
-    attempt: impl Fn() -> Attempt,
-) -> Result<T, Failure> {
-    const PAUSE: u64 = 15;
-    let can_pass = |failure: &Failure| match failure {
-        Failure::Refused { status, message } => {
-            let lasting = ["SecretDisabled", "ForbiddenByFirewall", "ForbiddenByConnection"];
-            (status.is_server_error() || [403, 429].contains(&status.as_u16()))
-                && !lasting.iter().any(|code| message.contains(code))
-        }
-        Failure::Unreachable(_) => false,
-    };
-    for _ in 0..seconds / PAUSE {
-        match attempt().await {
-            Err(failure) if can_pass(&failure) => session.simulation.pause(PAUSE).await,
-            outcome => return outcome,
-        }
-    }
-    attempt().await
 }
 
 impl World {

@@ -9,7 +9,7 @@ use sandbox_nodes::cloud_controller::charts::Placement;
 use serde_json::{Value, json};
 
 use super::charts;
-use crate::objects::key;
+use crate::object_names::key;
 use crate::session::Session;
 use crate::state::cluster::Cluster;
 use crate::state::world::World;

@@ -7,8 +7,8 @@ use sandbox_nodes::encoding::to_base64;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ROLE_DELAY, patiently};
-use crate::objects::{key, name};
+use super::patience::{ROLE_DELAY, patiently};
+use crate::object_names::{key, name};
 use crate::session::Session;
 use crate::state::world::World;
 

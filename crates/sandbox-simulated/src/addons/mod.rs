@@ -11,7 +11,7 @@ use sandbox_nodes::labels::UNINITIALIZED;
 use serde_json::{Value, json};
 
 use self::controller::{Addons, azure_id};
-use crate::objects::key;
+use crate::object_names::key;
 use crate::simulation::Simulation;
 use crate::state::agenda::Program;
 use crate::state::cluster::{Cluster, ClusterId, Node, Store};

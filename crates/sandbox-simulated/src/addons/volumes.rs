@@ -7,7 +7,7 @@ use sandbox_nodes::labels::ZONE;
 use serde_json::{Value, json};
 
 use super::controller::{Addons, azure_id};
-use crate::objects::key;
+use crate::object_names::key;
 use crate::state::cluster::{Cluster, Node, Store, Volume};
 use crate::state::world::World;
 

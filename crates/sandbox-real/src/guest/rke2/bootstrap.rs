@@ -15,7 +15,7 @@ use sandbox_nodes::encoding::{from_base64, sha256, to_base64};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use super::datastore;
+use super::local_etcd;
 use crate::files;
 
 /// Each file's name on the wire, and its path.
@@ -116,12 +116,12 @@ pub fn from_wire(wire: &Wire) -> anyhow::Result<Files> {
 
 /// etcd's copy, which takes a quorum.
 pub async fn load() -> anyhow::Result<Option<Stored>> {
-    Ok(newest(&datastore::local().run(&["get", "--prefix", "/bootstrap/"], "").await?))
+    Ok(newest(&local_etcd::local().run(&["get", "--prefix", "/bootstrap/"], "").await?))
 }
 
 /// The copy that this disk's member last had, whether or not it runs. RKE2 opens the database; here it is searched.
 pub fn load_locally() -> anyhow::Result<Stored> {
-    let database = std::fs::read(format!("{}/member/snap/db", datastore::DIRECTORY))?;
+    let database = std::fs::read(format!("{}/member/snap/db", local_etcd::DIRECTORY))?;
     newest(&String::from_utf8_lossy(&database))
         .context("no bootstrap data found in datastore - check server token value and verify datastore integrity")
 }
@@ -138,13 +138,13 @@ pub async fn reseal(old: &str, new: &str) -> anyhow::Result<()> {
         return Ok(());
     };
     put(files, new).await?;
-    datastore::local().run(&["del", &key(old)], "").await.map(drop)
+    local_etcd::local().run(&["del", &key(old)], "").await.map(drop)
 }
 
 async fn put(files: Files, password: &str) -> anyhow::Result<()> {
     let saved = (OffsetDateTime::now_utc().unix_timestamp_nanos() / 1_000_000).try_into()?;
     let stored = serde_json::to_string(&Stored { saved, key: key(password), files })?;
-    datastore::local().run(&["put", &key(password)], &format!("{MARK}{stored}")).await.map(drop)
+    local_etcd::local().run(&["put", &key(password)], &format!("{MARK}{stored}")).await.map(drop)
 }
 
 /// A database also has earlier copies, and pieces of them.

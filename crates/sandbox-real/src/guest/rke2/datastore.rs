@@ -1,6 +1,5 @@
 //! Starts this server's etcd member: by founding, joining, resuming or resetting (k3s `pkg/etcd/etcd.go`).
 
-use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -8,6 +7,7 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::credentials::{self, tls};
+use super::local_etcd::{DIRECTORY, local};
 use super::log::info;
 use super::loops::retry;
 use super::pods::{self, API_SERVER_URL};
@@ -18,14 +18,8 @@ use crate::etcd::{Etcd, Member};
 use crate::layout::RESET_FLAG;
 use crate::{files, layout, pki, process};
 
-pub const DIRECTORY: &str = "/var/lib/rancher/rke2/server/db/etcd";
-
 pub fn is_initialized() -> bool {
     Path::new(layout::ETCD_LOG).is_dir()
-}
-
-pub fn local() -> Etcd {
-    Etcd::at(Ipv4Addr::LOCALHOST)
 }
 
 /// The member's name: the node's, with a suffix that lasts as long as the data.

@@ -14,10 +14,10 @@ use tokio_rustls::TlsAcceptor;
 
 use super::credentials::{self, tls};
 use super::loops::{on_change, retry};
-use super::members::SECRETS;
 use super::settings::Settings;
 use crate::files;
 use crate::kube::Kube;
+use crate::kube::SECRETS;
 use crate::pki::Pair;
 
 /// Under RKE2's TLS directory: the Secret as it was last seen, and the file that asks for a new certificate.

@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 use super::election::Election;
 use super::log::info;
 use super::settings::Settings;
-use super::{datastore, pods};
-use crate::kube::{self, Kube};
+use super::{datastore, local_etcd, pods};
+use crate::kube::{self, Kube, SECRETS};
 
-pub const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 const FINALIZERS: [&str; 2] = ["wrangler.cattle.io/node", "wrangler.cattle.io/managed-etcd-controller"];
 const ETCD_ROLE: &str = "node-role.kubernetes.io/etcd";
 const NAME: &str = "etcd.rke2.cattle.io/node-name";
@@ -97,7 +96,7 @@ async fn remove(kube: &Kube, node: &Value) -> anyhow::Result<()> {
         kube::name(node)
     );
     if let Some(name) = annotations[NAME].as_str().filter(|name| annotations[REMOVED] != *name) {
-        let etcd = datastore::local();
+        let etcd = local_etcd::local();
         let address = text(&annotations[ADDRESS]).parse().ok();
         for member in etcd.members().await?.iter().filter(|member| member.name == name && member.address() == address) {
             info(&format!("Removing name={name} id={:x} from etcd", member.id));

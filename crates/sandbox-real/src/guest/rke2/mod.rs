@@ -10,6 +10,7 @@ pub mod helm;
 mod images;
 mod kubelet;
 mod listener;
+mod local_etcd;
 mod log;
 mod loops;
 mod members;

@@ -8,7 +8,7 @@ use time::OffsetDateTime;
 use super::log::{info, warn};
 use super::remote::Remote;
 use super::settings::Settings;
-use super::{credentials, datastore};
+use super::{credentials, local_etcd};
 use crate::etcd::Member;
 use crate::{files, layout};
 
@@ -54,7 +54,7 @@ async fn save(settings: &Settings, prefix: &str) -> anyhow::Result<()> {
     let name = format!("{prefix}-{}-{}", settings.node, OffsetDateTime::now_utc().unix_timestamp());
     std::fs::create_dir_all(directory(settings))?;
     let path = format!("{}/{name}", directory(settings));
-    datastore::local().run(&["snapshot", "save", &path], "").await.context("failed to save snapshot")?;
+    local_etcd::local().run(&["snapshot", "save", &path], "").await.context("failed to save snapshot")?;
     info(&format!("Snapshot {name} saved."));
     Ok(())
 }

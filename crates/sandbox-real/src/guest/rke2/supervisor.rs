@@ -18,9 +18,9 @@ use super::credentials::tls;
 use super::listener::Listener;
 use super::log::{log, warn};
 use super::settings::Settings;
-use super::{bootstrap, datastore, members, rotation};
+use super::{bootstrap, local_etcd, members, rotation};
 use crate::files;
-use crate::kube::Kube;
+use crate::kube::{Kube, SECRETS};
 use crate::pki::Pair;
 
 pub const NODE_NAME: &str = "rke2-Node-Name";
@@ -99,7 +99,7 @@ impl Supervisor {
                 json!(bootstrap::to_wire(&stored.unwrap_or_else(|| bootstrap::read_from(SERVER))))
             }
             "/v1-rke2/token" | "/v1-rke2/cert/cacerts" => return self.rotate(request).await,
-            "/db/info" => json!(datastore::local().members().await?),
+            "/db/info" => json!(local_etcd::local().members().await?),
             _ => return Ok((StatusCode::NOT_FOUND, "not found".into())),
         };
         Ok((StatusCode::OK, body.to_string()))
@@ -129,8 +129,8 @@ impl Supervisor {
     async fn check_password(&self, node: &str, password: &str) -> anyhow::Result<bool> {
         let (name, hash) = (members::password_secret(node), to_base64(sha256(password)));
         let secret = json!({ "metadata": { "name": name }, "immutable": true, "data": { "hash": hash } });
-        self.kube.create(members::SECRETS, &secret).await?;
-        let kept = self.kube.get(&format!("{}/{name}", members::SECRETS)).await?;
+        self.kube.create(SECRETS, &secret).await?;
+        let kept = self.kube.get(&format!("{}/{name}", SECRETS)).await?;
         Ok(kept.is_some_and(|kept| kept["data"]["hash"] == hash))
     }
 }
