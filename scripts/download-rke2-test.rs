@@ -158,6 +158,7 @@ fn fills_the_folder_and_then_asks_only_for_the_checksums() {
 fn takes_the_pinned_image_tags_of_each_minor() {
     // Oldest first, and split so that the two tags are at 1 and 3.
     let rows: Vec<Vec<_>> = GUIDE.lines().filter(|l| l.starts_with("| 1.")).map(|l| l.split('`').collect()).collect();
+    let webhook = GUIDE.split('`').find_map(|image| image.split_once("/webhook:")).unwrap().1;
     for (version, row) in [("v1.33.11+rke2r1", &rows[0]), (VERSION, &rows[1]), ("v1.99.0+rke2r1", rows.last().unwrap())]
     {
         let machine = Machine::new(version);
@@ -169,6 +170,7 @@ fn takes_the_pinned_image_tags_of_each_minor() {
             format!("azure-cloud-node-manager-{}.tar.zst", row[1]),
             "busybox-1.37.tar.zst".to_owned(),
             format!("cluster-autoscaler-{}.tar.zst", row[3]),
+            format!("webhook-{webhook}.tar.zst"),
         ];
         assert_eq!(others, expected);
         assert_eq!(disk.len(), GUIDE.matches("/kubernetes-csi/").count(), "{disk:?}");
