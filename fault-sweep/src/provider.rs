@@ -1,9 +1,9 @@
 //! Starts the provider. Only this file calls its code.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use azure::{Azure, Settings};
-use rke2_provider::engine::{Clock, Engine, access};
+use rke2_provider::engine::{Clock, Engine, Run, access, replace};
 use rke2_provider::provider::{Client, Rke2, plugin};
 use sandbox_azure::cloud;
 use tfplugin::{InProcess, Type};
@@ -31,6 +31,17 @@ pub async fn snapshot(wire: &Arc<Wire>, cluster_id: &str) -> anyhow::Result<Stri
 pub async fn problems(wire: &Arc<Wire>, cluster_id: &str) -> anyhow::Result<Vec<String>> {
     let (engine, id) = (engine(wire), cluster_id.parse().map_err(anyhow::Error::msg)?);
     Ok(rke2_provider::engine::survey::Surveyor::new(&engine, &id).survey().await?.all_problems(None))
+}
+
+/// What the command `replace` does. It gives its steps and its result, or its error.
+pub async fn replace(wire: &Arc<Wire>, cluster_id: &str, node: &str) -> Result<String, String> {
+    let (engine, told) = (engine(wire), Mutex::new(String::new()));
+    let tell = |line: &str| told.lock().expect("telling does not panic").extend([line, "\n"]);
+    let run = Run::new(&engine).telling(&tell);
+    let replaced = replace::replace(&run, &cluster_id.parse()?, node, std::future::pending()).await;
+    tell(&replaced.map_err(|error| format!("{}\n{error}", error.summary()))?);
+    run.take_warnings().iter().for_each(|warning| tell(&warning.summary));
+    Ok(told.lock().expect("telling does not panic").clone())
 }
 
 fn engine(wire: &Arc<Wire>) -> Engine {

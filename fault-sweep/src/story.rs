@@ -214,6 +214,48 @@ impl Story {
         self.run(provider::problems(&self.wire, &self.id(CLUSTER))).unwrap()
     }
 
+    /// Replaces a node on request, and gives what that told or its error.
+    pub fn replace(&self, node: &str) -> Result<String, String> {
+        self.run(provider::replace(&self.wire, &self.id(CLUSTER), node))
+    }
+
+    /// Kills that just after so many of its writes, and says whether it got so far.
+    #[track_caller]
+    pub fn replace_is_killed(&self, node: &str, writes: u64) -> bool {
+        let troubles = Troubles { crash_after: Some(writes), ..Troubles::default() };
+        let (wire, id) = (Wire::new(&self.wire.sandbox, troubles, fastrand::Rng::with_seed(0)), self.id(CLUSTER));
+        self.run(async {
+            tokio::select! {
+                biased;
+                () = wire.crash.notified() => true,
+                replaced = provider::replace(&wire, &id, node) => replaced.map(|_| false).unwrap(),
+            }
+        })
+    }
+
+    /// Replaces a node beside an apply, which is planned and begun `seconds` later, or earlier if they are negative.
+    /// Demands that the apply passes and that the next plan is empty.
+    #[track_caller]
+    pub fn replace_beside(&self, node: &str, stack: &Stack, seconds: i64) -> Result<String, String> {
+        let (id, mut state) = (self.id(CLUSTER), self.state());
+        let pause = |seconds: i64| tokio::time::sleep(Duration::from_secs(seconds.try_into().unwrap_or(0)));
+        let replace = async {
+            pause(-seconds).await;
+            provider::replace(&self.wire, &id, node).await
+        };
+        let apply = async {
+            pause(seconds).await;
+            let plan = state.plan(&self.wire, &stack.resources(), &[]).await;
+            state.apply(&self.wire, plan).await
+        };
+        let (replaced, applied) = self.run(async { tokio::join!(replace, apply) });
+        passed(&applied);
+        self.use_state(state);
+        self.stack.replace(stack.clone());
+        self.assert_empty_plan();
+        replaced
+    }
+
     pub fn report(&self) -> Report {
         let mut report = self.runtime.block_on(self.wire.sandbox.report());
         // The requests are most of it, so they are not copied again.

@@ -1,58 +1,63 @@
-//! Prints a survey of a cluster.
+//! The command `status`: one survey of a cluster, or one after another.
 
-use lifecycle::health::Health;
+use std::io::IsTerminal;
+use std::time::Duration;
 
+use tokio::time::{sleep, timeout};
+
+use super::print;
+use super::report::Report;
 use crate::engine::Engine;
 use crate::engine::survey::{INTERVAL, Surveyor};
 use crate::error::Result;
 use crate::spec::ClusterId;
 
-pub async fn show(engine: &Engine, id: &ClusterId, watch: bool) -> Result<()> {
+async fn survey(surveyor: &mut Surveyor<'_>) -> Result<Report> {
+    Ok(Report { health: surveyor.survey().await?, images: surveyor.images().await })
+}
+
+/// Returns whether all is well.
+pub async fn show(engine: &Engine, id: &ClusterId, json: bool) -> Result<bool> {
+    let (report, now) = (survey(&mut Surveyor::new(engine, id)).await?, engine.clock.now());
+    print(&if json { format!("{:#}\n", report.json(now)) } else { report.body() + &report.steps(Some(now)) })?;
+    Ok(report.is_healthy())
+}
+
+/// Shows the cluster whenever it has changed. On a terminal that replaces what was shown, and the steps' time runs.
+pub async fn watch(engine: &Engine, id: &ClusterId, json: bool) -> Result<()> {
+    let is_live = !json && std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
     let mut surveyor = Surveyor::new(engine, id);
-    let mut shown = render(&surveyor.survey().await?);
-    super::print(&shown)?;
-    if !watch {
-        return Ok(());
-    }
+    let (mut report, mut is_news) = (survey(&mut surveyor).await?, true);
     loop {
-        tokio::time::sleep(INTERVAL).await;
-        let text = match surveyor.survey().await {
-            Err(error) if error.is_transient() => format!("{error}\n"),
-            survey => render(&survey?),
-        };
-        if text != shown {
-            super::print(&format!("\n{text}"))?;
-            shown = text;
+        let now = || Some(engine.clock.now());
+        match (is_news, is_live) {
+            (false, _) => {}
+            (true, true) => print(&format!("{CLEAR}{}{}", report.body(), unwrapped(&report.steps(now()))))?,
+            (true, false) if json => print(&format!("{}\n", report.json(engine.clock.now())))?,
+            (true, false) => print(&format!("{}{}\n", report.body(), report.steps(now())))?,
         }
+        let mut next = Box::pin(async {
+            sleep(INTERVAL).await;
+            survey(&mut surveyor).await
+        });
+        let next = loop {
+            match timeout(Duration::from_secs(1), &mut next).await {
+                Ok(Err(error)) if error.is_transient() => break Report::unknown(error.to_string()),
+                Ok(next) => break next?,
+                Err(_) if is_live && !report.health.steps.is_empty() => {
+                    let steps = report.steps(now());
+                    print(&format!("\x1b[{}F\x1b[J{}", steps.lines().count(), unwrapped(&steps)))?;
+                }
+                Err(_) => {}
+            }
+        };
+        (is_news, report) = (next != report, next);
     }
 }
 
-fn render(survey: &Health) -> String {
-    let width = survey.nodes.iter().map(|node| node.name.len()).max().unwrap_or_default();
-    let row = |[name, role, status, version, etcd]: [&str; 5]| {
-        format!("{name:width$}  {role:6}  {status:9}  {version:16}  {etcd}").trim_end().to_owned()
-    };
-    let mut lines = vec![row(["NAME", "ROLE", "STATUS", "VERSION", "ETCD"])];
-    lines.extend(survey.nodes.iter().map(|node| {
-        let version = node.version.map_or_else(|| "-".to_owned(), |version| version.to_string());
-        let role = if node.is_server { "server" } else { "agent" };
-        row([&node.name, role, node.status, &version, node.etcd.unwrap_or_default()])
-    }));
-    let (ready, all) = (survey.ready_nodes(), survey.nodes.len());
-    let unknown = survey.nodes.iter().filter(|node| node.status == "Unknown").count();
-    let readiness = match unknown {
-        0 => format!("{ready} of {all} nodes are Ready."),
-        _ => format!("Whether {unknown} of {all} nodes are Ready is unknown, and {ready} are."),
-    };
-    let voters = survey.etcd_voters.map_or("unknown".to_owned(), |voters| voters.to_string());
-    lines.push(format!("\n{readiness} Healthy etcd voters: {voters}."));
-    if survey.steps.is_empty() {
-        lines.push("No change is under way.".into());
-    }
-    let abandoned =
-        |name| format!("Unfinished: {name}: no apply is running. Plan and apply to finish its last change.");
-    lines.extend(survey.abandoned.iter().map(abandoned));
-    lines.extend(survey.steps.iter().map(|step| format!("Step: {step}")));
-    lines.extend(survey.problems.iter().map(|problem| format!("Problem: {problem}")));
-    lines.join("\n") + "\n"
+const CLEAR: &str = "\x1b[H\x1b[2J";
+
+/// Each of these `lines` takes one row however narrow the terminal, so that the cursor can go back over them.
+fn unwrapped(lines: &str) -> String {
+    format!("\x1b[?7l{lines}\x1b[?7h")
 }

@@ -17,7 +17,8 @@
 //! | `managed` | What Terraform asks of every resource: time limits, and the state after a failure |
 //! | `preview` | What a plan learns about one scale set's nodes |
 //! | `pool`, `cluster`, `statestore` | Each operation, put together from the above |
-//! | `access`, `identity`, `survey` | What people ask of a cluster that exists |
+//! | `locate` | Finds what people name |
+//! | `access`, `identity`, `logs`, `replace`, `survey` | What people ask of a cluster that exists |
 
 pub mod access;
 mod client;
@@ -27,11 +28,14 @@ mod desired;
 mod execute;
 mod explain;
 pub mod identity;
+pub mod locate;
+pub mod logs;
 mod managed;
 mod observe;
 pub mod pool;
 mod preview;
 mod reconcile;
+pub mod replace;
 mod run;
 mod statestore;
 pub mod survey;

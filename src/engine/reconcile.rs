@@ -85,6 +85,7 @@ pub async fn reconcile<R: Reconciler>(run: &Run<'_>, reconciler: &mut R) -> Resu
             idle_rounds = if on_node.is_zero() { idle_rounds + 1 } else { 0 };
         }
         stopwatch.observe(reconciler.fleet().map_or(&[], |fleet| &fleet.vms), reconciler.is_sound());
+        run.emit(Event::Observed(reconciler.fleet().and_then(Fleet::roll)));
 
         let steps = match reconciler.plan(stopwatch.seconds()) {
             Decision::Done => return Ok(()),

@@ -5,6 +5,9 @@
 
 use std::sync::Mutex;
 
+use lifecycle::progress::{self, Roll};
+use tokio::time::Instant;
+
 use super::context::Engine;
 use crate::error::Error;
 use crate::infra::{Instance, lock};
@@ -13,6 +16,9 @@ pub struct Run<'a> {
     pub engine: &'a Engine,
     /// Marks, in a tag, the one apply that may act on the nodes.
     pub(super) id: String,
+    began: Instant,
+    /// Is told each line of the log, where a person waits for them.
+    listener: Option<&'a (dyn Fn(&str) + Send + Sync)>,
     journal: Mutex<Journal>,
 }
 
@@ -23,6 +29,8 @@ pub(super) enum Event<'a> {
     Finished(&'a str),
     /// With the VM that is waited for, if there is one.
     Waiting(&'a str, Option<&'a Instance>),
+    /// How far the roll has come, if there is one.
+    Observed(Option<Roll>),
     Retrying(&'a Error),
     Warning(Warning),
 }
@@ -38,11 +46,18 @@ struct Journal {
     warnings: Vec<Warning>,
     running: Vec<String>,
     last: Option<(String, Option<Instance>)>,
+    roll: Option<Roll>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, id: format!("{:016x}", fastrand::u64(..)), journal: Mutex::default() }
+        let id = format!("{:016x}", fastrand::u64(..));
+        Self { engine, id, began: Instant::now(), listener: None, journal: Mutex::default() }
+    }
+
+    #[must_use]
+    pub fn telling(self, listener: &'a (dyn Fn(&str) + Send + Sync)) -> Self {
+        Self { listener: Some(listener), ..self }
     }
 
     pub fn warn(&self, summary: impl Into<String>, detail: impl ToString) {
@@ -57,20 +72,30 @@ impl<'a> Run<'a> {
         let mut journal = lock(&self.journal);
         match event {
             Event::Started(step) => {
-                tracing::info!("{step}");
+                self.log(&journal, step);
                 journal.running.push(step.to_owned());
                 journal.last = Some((step.to_owned(), None));
             }
             Event::Finished(step) => journal.running.retain(|running| running != step),
             Event::Waiting(wait, vm) => {
-                tracing::info!("{wait}");
+                self.log(&journal, wait);
                 journal.last = Some((wait.to_owned(), vm.cloned()));
             }
+            Event::Observed(roll) => journal.roll = roll,
             Event::Retrying(error) => tracing::warn!("looking again after: {error}"),
             Event::Warning(warning) => {
                 tracing::warn!("{}: {}", warning.summary, warning.detail);
                 journal.warnings.push(warning);
             }
+        }
+    }
+
+    /// A wait is decided again and again, and is told once.
+    fn log(&self, journal: &Journal, step: &str) {
+        if journal.last.as_ref().is_none_or(|(last, _)| last != step) {
+            let line = progress::line(step, journal.roll, Some(self.began.elapsed().as_secs()));
+            tracing::info!("{line}");
+            self.listener.inspect(|tell| tell(&line));
         }
     }
 

@@ -30,8 +30,7 @@ pub(super) fn versions_path(subscription: &str, location: &str, image: &ImageRef
 
 /// The marketplace lists versions in the order of their text.
 pub(super) fn newest(versions: &[Value]) -> Option<&str> {
-    let numbers = |version: &&str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>();
-    versions.iter().map(|version| text(version, "name")).max_by_key(numbers)
+    versions.iter().map(|version| text(version, "name")).max_by_key(|version| numbers(version))
 }
 
 /// The settled version, or else the marketplace's newest. A caller without rights on the subscription may not ask, and
@@ -53,4 +52,21 @@ pub async fn resolve(
         let detail = format!("{location} has no image {publisher}:{offer}:{sku}. Correct source_image_reference.");
         Error::refused("The image does not exist", detail)
     })
+}
+
+/// The marketplace's newest version of the image, and whether it is newer than the one `in_use`. `None` if the image is not
+/// from there, no version is pinned, or the caller may not ask.
+pub async fn published(
+    azure: &Azure,
+    (subscription, location): (&str, &str),
+    machine: &Machine,
+    in_use: &str,
+) -> Result<Option<(String, bool)>> {
+    let (Image::Marketplace(image), false) = (machine.image(), in_use == LATEST) else { return Ok(None) };
+    let versions = unless_forbidden(azure.at(versions_path(subscription, location, &image)).list_or_empty().await)?;
+    Ok(versions.as_deref().and_then(newest).map(|newest| (newest.to_owned(), numbers(newest) > numbers(in_use))))
+}
+
+fn numbers(version: &str) -> Vec<u64> {
+    version.split('.').map(|part| part.parse().unwrap_or(0)).collect()
 }

@@ -43,6 +43,15 @@ impl Instance {
         self.power == Power::Running
     }
 
+    /// Whether a person means it by `text`: its Node's name, or its VM's name or id in Azure.
+    pub fn is_called(&self, text: &str) -> bool {
+        let in_azure = self.id.parent().map(|scale_set| format!("{}_{}", scale_set.name(), self.id.name()));
+        [self.name.as_str(), self.id.as_str()]
+            .into_iter()
+            .chain(in_azure.as_deref())
+            .any(|it| it.eq_ignore_ascii_case(text))
+    }
+
     pub fn is_in(&self, scale_set: &ResourceId) -> bool {
         self.id.parent().as_ref() == Some(scale_set)
     }

@@ -25,6 +25,7 @@ pub enum Request {
     Status { group: Option<Group> },
     Wait { group: Option<Group>, until: Until, timeout: u64 },
     Diagnose {},
+    Logs { id: String, lines: u32, size: usize, offset: usize },
     Found { id: String, objects: Vec<Value> },
     Drain { prefix: String, nodes: Vec<String>, timeout: u64, force: bool },
     Mark { prefix: String, labels: BTreeMap<String, String>, taints: Vec<String>, shield: bool, release: Vec<String> },
@@ -71,6 +72,9 @@ pub struct Group {
     pub revision: String,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<String>,
+    /// Asks why those that are not Ready are not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub explain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -115,6 +119,7 @@ impl Request {
             Self::Status { .. } => "status",
             Self::Wait { .. } => "wait",
             Self::Diagnose {} => "diagnose",
+            Self::Logs { .. } => "logs",
             Self::Found { .. } => "found",
             Self::Drain { .. } => "drain",
             Self::Mark { .. } => "mark",
@@ -269,6 +274,9 @@ pub struct ClusterStatus {
     flags: String,
     #[serde(default)]
     pub strays: Vec<String>,
+    /// The suffixes of Nodes, by what their conditions say.
+    #[serde(default)]
+    pub reasons: BTreeMap<String, Vec<String>>,
     pub members: Vec<MemberStatus>,
     pub applied: BTreeMap<String, Option<String>>,
     pub snapshot_error: Option<String>,
@@ -324,6 +332,25 @@ impl ClusterStatus {
 pub struct Diagnosis {
     pub boot: BootStatus,
     pub log: String,
+}
+
+/// A part of a node's logs, which are gzipped as a whole.
+#[derive(Debug, Deserialize)]
+pub struct LogPiece {
+    /// Of the whole.
+    pub size: usize,
+    data: String,
+    /// The length of what follows `data` on standard error.
+    spilled: usize,
+}
+
+impl LogPiece {
+    /// Its bytes, with those on `stderr` if they have arrived whole. Otherwise the next piece begins with them.
+    pub fn bytes(&self, stderr: &str) -> Option<Vec<u8>> {
+        let more = BASE64_STANDARD.decode(stderr.trim_end().lines().last().unwrap_or_default());
+        let more = more.ok().filter(|more| more.len() == self.spilled).unwrap_or_default();
+        Some([BASE64_STANDARD.decode(&self.data).ok()?, more].concat())
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -61,7 +61,7 @@ const SERVER_MODULES: &[File] = files!("/var/lib/rke2-azure/", "0600": "snapshot
 /// Only in the custom data of servers that have a replica.
 pub const REPLICA: &[File] = files!("/var/lib/rke2-azure/", "0600": "replica.py");
 const VERBS: &[File] = files!(
-    "", "0600": "ctl.py", "answers.py", "detached.py", "diagnosis.py", "drain.py", "etcd.py", "isolation.py", "jobs.py", "manifests.py",
+    "", "0600": "ctl.py", "answers.py", "detached.py", "diagnosis.py", "drain.py", "etcd.py", "isolation.py", "jobs.py", "logs.py", "manifests.py",
     "nodes.py", "on_demand.py", "sealing.py", "status.py", "withdrawal.py", "audit.py", "references.py",
     "authorities.py", "encryption.py", "issuer.py", "rotation.py", "supervisor.py"
 );

@@ -27,7 +27,7 @@ pub struct ClusterHealth {
     /// How many of etcd's voters are healthy. It is null if no server can tell.
     #[tf(computed)]
     etcd_voters: Computed<u32>,
-    /// What is wrong with nodes, etcd or the upload of snapshots.
+    /// What is wrong with nodes, each with its reason, and with etcd, the snapshots, their replica, the audit log or a rotation.
     #[tf(computed)]
     problems: Computed<Vec<String>>,
 }

@@ -4,11 +4,13 @@
 //! Azure resource, and keeps no list of attributes: what an edit does is declared on the attribute, in `spec`.
 
 mod access;
+mod actions;
 mod cluster;
 mod cluster_health;
 mod cluster_lookup;
 mod disruption;
 mod expiry;
+mod identity;
 mod kubeconfig;
 mod node_pool;
 mod recovery;
@@ -39,11 +41,16 @@ pub fn plugin() -> Plugin<Rke2> {
         .resource::<AsResource<StatestoreConfig>>()
         .resource::<AsResource<ClusterConfig>>()
         .resource::<AsResource<NodePoolConfig>>()
+        .identity::<identity::OfStatestore>()
+        .identity::<identity::OfCluster>()
+        .identity::<identity::OfPool>()
         .data_source::<cluster_lookup::ClusterLookup>()
         .data_source::<cluster_health::ClusterHealth>()
         .data_source::<kubeconfig::Kubeconfig>()
         .data_source::<snapshots::Snapshots>()
         .ephemeral::<kubeconfig::Kubeconfig>()
+        .action::<actions::Snapshot>()
+        .action::<actions::ReplaceNode>()
         .log_crate("azure")
 }
 

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use tfplugin::{Field, Schema, markdown};
+use tfplugin::{Field, Mode, Schema, markdown};
 
 use crate::spec::{Change, Policy};
 
 const STAMP: &str = "# Written by `make docs`. Change the doc comments in src/, or examples/reference.";
-const FOLDERS: [&str; 3] = ["resources", "data-sources", "ephemeral-resources"];
+const FOLDERS: [&str; 4] = ["resources", "data-sources", "ephemeral-resources", "actions"];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -88,7 +88,28 @@ could hold a secret, so Azure does not store them. If the configuration lacks on
 that the agents are replaced without it.
 ";
 
-/// An acceptance test imports by the id that this gives.
+/// The block that imports `name` by its identity, and the meaning of each attribute.
+fn by_identity(name: &str) -> String {
+    let schema = &super::plugin().identity_schemas()[name];
+    let own = if name == "rke2_nodepool" { "POOL" } else { name.trim_start_matches("rke2_") }.to_uppercase();
+    let line = |field: &Field| {
+        let value = match field.name {
+            "name" => format!("{own}_NAME"),
+            other => other.trim_start_matches("resource_").to_uppercase(),
+        };
+        format!("    {:19} = {value:?}\n", field.name)
+    };
+    let required = schema.fields().iter().filter(|field| field.mode == Mode::Required);
+    let row = |field: &Field| format!("| `{}` | {} |\n", field.name, field.description);
+    format!(
+        "From Terraform 1.12, by its identity:\n\n```terraform\nimport {{\n  to = {name}.example\n  identity = {{\n{}  }}\n}}\n```\n\n\
+         | Identity | |\n|---|---|\n{}",
+        String::from_iter(required.map(line)),
+        String::from_iter(schema.fields().iter().map(row))
+    )
+}
+
+/// An acceptance test imports by the id and by the identity that this gives.
 fn import(name: &str) -> String {
     let (what, path, limits) = match name {
         "rke2_statestore" => ("its Key Vault", "Microsoft.KeyVault/vaults/VAULT_NAME", STATESTORE_IMPORT),
@@ -100,8 +121,9 @@ fn import(name: &str) -> String {
         }
         _ => panic!("say how {name} is imported"),
     };
+    let identity = by_identity(name);
     format!(
-        "\n## Import\n\nIts id is that of {what}. Only what this provider has built can be imported.\n\n\
+        "\n## Import\n\nOnly what this provider has built can be imported. {identity}\nOr by its id, which is that of {what}:\n\n\
          ```terraform\nimport {{\n  to = {name}.example\n  \
          id = \"/subscriptions/SUBSCRIPTION_ID/resourceGroups/GROUP_NAME/providers/{path}\"\n}}\n```\n\n\
          Before Terraform 1.5, run `terraform import` with the same two values.\n{limits}"
@@ -114,6 +136,7 @@ fn pages() -> BTreeMap<PathBuf, String> {
         ("Resource", schemas.resources),
         ("Data Source", schemas.data_sources),
         ("Ephemeral Resource", schemas.ephemerals),
+        ("Action", schemas.actions),
     ];
     let mut pages = BTreeMap::new();
     let mut contents = String::from("\n## Reference\n\n");
@@ -157,7 +180,7 @@ fn everything_is_described() {
         ty.element().into_iter().for_each(|element| undescribed(path, element, found));
     }
     let schemas = super::plugin().schemas();
-    let all = [schemas.resources, schemas.data_sources, schemas.ephemerals].into_iter().flatten();
+    let all = [schemas.resources, schemas.data_sources, schemas.ephemerals, schemas.actions].into_iter().flatten();
     let mut found = Vec::new();
     for (name, schema) in all.chain([("provider", schemas.provider)]) {
         found.extend(schema.description.is_empty().then(|| name.to_owned()));

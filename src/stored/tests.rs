@@ -47,9 +47,12 @@ fn a_record_keeps_its_snapshot_and_its_highest_version() {
 
 #[test]
 fn an_open_change_is_one_tag() {
-    let change = lifecycle::OpenChange { id: "3f9c".into(), size: 8, surge: 2, until: 1700 };
-    assert_eq!(super::change::encode(&change), "3f9c:8:2:1700");
-    assert_eq!(super::change::decode("3f9c:8:2:1700"), Some(change));
+    let change = lifecycle::OpenChange::begin(None, "3f9c", 8, 2, 500);
+    assert_eq!(super::change::encode(&change), "3f9c:8:2:1700:500");
+    assert_eq!(super::change::decode("3f9c:8:2:1700"), Some(lifecycle::OpenChange { began: None, ..change.clone() }));
+    for text in ["3f9c:8:2:1700:500", "3f9c:8:1:0:500:demo-a000001:9f31:digest", "3f9c:8:1:0:500:demo-a000001:9f31:"] {
+        assert_eq!(super::change::encode(&super::change::decode(text).unwrap()), text);
+    }
     assert_eq!(["", "3f9c:8:2", "3f9c:x:2:0"].map(super::change::decode), [None, None, None]);
 }
 

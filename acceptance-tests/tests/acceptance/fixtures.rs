@@ -73,6 +73,9 @@ fn open(set: &Path) {
         let recorded = tf.report();
         recorded.assert_ready(1, 1);
         tf.assert_empty_plan();
+        tf.apply();
+        crate::manual::identities(tf);
+        assert!(tf.report().writes_since(&recorded).is_empty(), "gaining an identity changed something");
         tf.provider(&["kubeconfig", &tf.id("rke2_cluster.old")]).run().success();
 
         // Without the state, the tags and the user data must tell as much. A new tag has every resource updated, so

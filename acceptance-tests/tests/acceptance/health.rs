@@ -50,7 +50,9 @@ fn status_shows_a_dead_member_a_failing_upload_and_a_blocked_drain_and_tells_unk
         assert_mentions(&status(), &["snapshots cannot be uploaded"]);
         tf.fault("clear");
         stack.servers()["node_generation"] = 1.into();
-        stack.apply(tf);
+        tf.configure(&stack);
+        let log = tf.apply_command().env("TF_LOG_PROVIDER", "INFO").run().success().stderr;
+        assert_mentions(&log, &["demo-server: adding a node (2 of 3 replaced, "]);
         assert!(!status().contains("Problem"));
 
         tf.fault("block-evictions");
@@ -66,9 +68,15 @@ fn status_shows_a_dead_member_a_failing_upload_and_a_blocked_drain_and_tells_unk
         assert!(apply.runs_until(|| tf.report().hanging));
         apply.kill();
         tf.fault("clear");
+        let on_terminal = "import pty, sys; pty.spawn(['terraform-provider-rke2', 'status', sys.argv[1], '--watch'])";
+        let live = tf.command("python3").args(&["-c", on_terminal, &id]).env("TERM", "xterm").spawn();
+        assert!(live.runs_until(|| live.printed().matches("(0 of 1 replaced, ").count() > 2), "{}", live.printed());
+        assert_eq!(live.printed().matches("NAME").count(), 1, "only the step is drawn again");
+        drop(live);
         let watch = tf.provider(&["status", &id, "--watch"]).spawn();
         assert!(watch.runs_until(|| watch.printed().contains("Step: demo-general")), "{}", watch.printed());
-        assert_mentions(&watch.printed(), &["Draining", "draining demo-general"]);
+        assert_mentions(&watch.printed(), &["Draining", "draining demo-general", "0 of 1 replaced"]);
+        assert!(!watch.printed().contains('\x1b'));
         watch.interrupt();
         watch.wait();
 

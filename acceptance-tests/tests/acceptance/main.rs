@@ -7,6 +7,7 @@ mod fixtures;
 mod founding;
 mod health;
 mod import;
+mod incidents;
 mod inputs;
 mod interruptions;
 mod kubeconfig;

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use acceptance_tests::{Scenario, Tool, repository};
+use acceptance_tests::{Scenario, Tool, Workspace, repository};
+use serde_json::Value;
 
 /// Every file with this extension under a folder of the repository, with its text.
 pub fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<(PathBuf, String)> {
@@ -23,6 +24,16 @@ fn page(name: &str) -> String {
     fs::read_to_string(repository().join(name)).expect(name)
 }
 
+/// Those in the state, of which there must be one for each of our three resources.
+#[track_caller]
+pub fn identities(tf: &Workspace) -> Vec<Value> {
+    let state = tf.state();
+    let all = state["resources"].as_array().unwrap().iter().map(|resource| &resource["instances"][0]["identity"]);
+    let found = Vec::from_iter(all.filter(|identity| identity["subscription_id"].is_string()).cloned());
+    assert_eq!(found.len(), 3, "{found:?}");
+    found
+}
+
 #[test]
 fn the_reference_examples_apply_and_import_as_their_pages_say() {
     Scenario::new().tool(Tool::Terraform).run(|tf| {
@@ -32,23 +43,29 @@ fn the_reference_examples_apply_and_import_as_their_pages_say() {
         assert_eq!(tf.output("host"), tf.attributes("rke2_cluster.example")["host"]);
         assert_eq!(tf.attributes("data.rke2_cluster_health.example")["ready_nodes"], 5);
 
-        let blocks = ["statestore", "cluster", "nodepool"].map(|name| {
-            let page = page(&format!("docs/resources/{name}.md"));
-            let block = page.rsplit("```terraform\n").next().unwrap();
-            block.split("```").next().unwrap().to_owned()
-        });
-        let vault = tf.attributes("rke2_statestore.example")["vault_name"].clone();
-        let blocks = (blocks.concat())
-            .replace("SUBSCRIPTION_ID", &tf.env("ARM_SUBSCRIPTION_ID"))
-            .replace("GROUP_NAME", &tf.env("TF_VAR_resource_group_name"))
-            .replace("VAULT_NAME", vault.as_str().unwrap())
-            .replace("CLUSTER_NAME", "example")
-            .replace("POOL_NAME", "batch");
-        let colleague = tf.another(Tool::Terraform);
-        colleague.example("reference");
-        colleague.write("import.tf", blocks);
-        let imports = ["cluster", "nodepool", "statestore"].map(|name| format!("import rke2_{name}.example"));
-        assert_eq!(colleague.plan().changes(), imports);
+        // Each page ends with a block for its identity and one for its id.
+        for from_last in [0, 1] {
+            let blocks = ["statestore", "cluster", "nodepool"].map(|name| {
+                let page = page(&format!("docs/resources/{name}.md"));
+                let block = page.rsplit("```terraform\n").nth(from_last).unwrap();
+                block.split("```").next().unwrap().to_owned()
+            });
+            let vault = tf.attributes("rke2_statestore.example")["vault_name"].clone();
+            let blocks = (blocks.concat())
+                .replace("SUBSCRIPTION_ID", &tf.env("ARM_SUBSCRIPTION_ID"))
+                .replace("GROUP_NAME", &tf.env("TF_VAR_resource_group_name"))
+                .replace("VAULT_NAME", vault.as_str().unwrap())
+                .replace("STATESTORE_NAME", "example")
+                .replace("CLUSTER_NAME", "example")
+                .replace("POOL_NAME", "batch");
+            let colleague = tf.another(Tool::Terraform);
+            colleague.example("reference");
+            colleague.write("import.tf", blocks);
+            let imports = ["cluster", "nodepool", "statestore"].map(|name| format!("import rke2_{name}.example"));
+            assert_eq!(colleague.plan().changes(), imports);
+            colleague.apply();
+            assert_eq!(identities(&colleague), identities(tf));
+        }
     });
 }
 

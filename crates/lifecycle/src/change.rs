@@ -12,13 +12,28 @@ pub struct OpenChange {
     pub surge: usize,
     /// Until when, in seconds since 1970, an apply counts as running. One that ends in good order clears it.
     pub until: u64,
+    /// When the latest try began.
+    pub began: Option<u64>,
+    /// The change is no apply's. One that begins takes it over, and forgets this.
+    pub replaces: Option<Replaced>,
+}
+
+/// The one node that a person has asked to have replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replaced {
+    pub name: String,
+    /// Its replacement may get the same name.
+    pub vm_id: String,
+    /// The scale set's mark of convergence, which it gets back afterwards.
+    pub converged: Option<String>,
 }
 
 impl OpenChange {
     /// For a try that begins `now`. It keeps the id of the `earlier` one, and else takes that of this `run`.
     pub fn begin(earlier: Option<&Self>, run: &str, size: usize, surge: usize, now: u64) -> Self {
         let id = earlier.map_or(run, |earlier| &earlier.id).to_owned();
-        Self { id, size, surge: surge.max(earlier.map_or(0, |earlier| earlier.surge)), until: now + TERM }
+        let surge = surge.max(earlier.map_or(0, |earlier| earlier.surge));
+        Self { id, size, surge, until: now + TERM, began: Some(now), replaces: None }
     }
 
     /// How many of `count` VMs are not the surge of an `earlier` try. Beyond that surge, the autoscaler has added them.

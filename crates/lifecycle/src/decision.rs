@@ -188,6 +188,11 @@ pub enum Refusal {
          or delete it, and plan and apply again."
     )]
     RotationBlocked(String),
+    #[error(
+        "The server {0} is not a Ready voter, and no other is replaced beside it. Replace that one first. If several \
+         are down, apply, which repairs them all."
+    )]
+    OtherServerUnwell(String),
     #[error("The other objects were applied, and none was deleted. Correct these, and apply again.")]
     ObjectsRejected,
     #[error("The pool {0} still belongs to it. Destroy that pool first.")]

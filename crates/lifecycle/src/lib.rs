@@ -8,7 +8,7 @@
 //! what is built or removed in which order, and what a plan shows. For the nodes they consult [`bootstrap`],
 //! [`restore`], [`servers`], [`agents`] and [`rejoin`], which decide about one scale set's VMs, and
 //! [`rotation`], which replaces their credentials.
-//! [`succession`] chooses that scale set.
+//! [`succession`] chooses that scale set, and [`replacement`] has the same planners replace one node of it.
 //! [`statestore`] decides about the third resource, which has no nodes, and [`fit`] has the checks at plan.
 
 pub mod agents;
@@ -32,6 +32,7 @@ pub mod progress;
 pub mod record;
 pub mod recovery;
 pub mod rejoin;
+pub mod replacement;
 mod reporting;
 pub mod restore;
 pub mod rotation;
@@ -44,7 +45,7 @@ pub mod volumes;
 mod zones;
 
 pub use announced::{Announced, Remainder};
-pub use change::OpenChange;
+pub use change::{OpenChange, Replaced};
 pub use decision::{Action, Decision, PlanStep, Refusal, Wait};
 pub use inventory::{Convergence, Presence, ScaleSet, is_ours, is_taken_over};
 pub use observed::{Boot, GRACE, Job, Member, Node, PATIENCE, Power, Probe, Vm};

@@ -1,8 +1,8 @@
 //! Serves Terraform's plugin protocol, version 6.
 //!
 //! A provider describes each of its models as a plain struct that derives [`Object`], implements [`Provider`],
-//! [`Resource`], [`DataSource`] and [`Ephemeral`], and hands them to [`Plugin`]. This crate validates, plans and
-//! keeps spellings, so that the provider handles only decoded, canonical values.
+//! [`Resource`], [`Identity`], [`DataSource`], [`Ephemeral`] and [`Action`], and hands them to [`Plugin`]. This crate
+//! validates, plans and keeps spellings, so that the provider handles only decoded, canonical values.
 
 // The derive names this crate by its full path.
 #[cfg(test)]
@@ -45,7 +45,7 @@ pub use markdown::markdown;
 pub use path::Path;
 pub use plan::Plan;
 pub use plugin::Plugin;
-pub use provider::{DataSource, Ephemeral, Failure, Provider, Resource};
+pub use provider::{Action, DataSource, Ephemeral, Failure, Identity, Progress, Provider, Resource};
 pub use schema::{Field, Mode, Schema, Schemas, Shape, Type};
 pub use server::launched_by_terraform;
 pub use value::{Number, Value};

@@ -124,3 +124,41 @@ pub trait Ephemeral: 'static {
         config: Self::Model,
     ) -> impl Future<Output = Result<Self::Model, Diagnostic>> + Send;
 }
+
+/// What names one resource for life, by which an `import` block can ask for it. Terraform before 1.12 never asks.
+pub trait Identity: 'static {
+    type Resource: Resource;
+    /// Has only plain attributes. An import may leave out those that are optional.
+    type Model: Object;
+
+    /// `None` while the resource has none, as in the plan of its create. It must not depend on a spelling, since
+    /// Terraform refuses an identity that changes.
+    fn of(state: &Draft<<Self::Resource as Resource>::Model>) -> Option<Self::Model>;
+
+    /// The id that [`Resource::import`] takes for the same resource.
+    fn id(
+        context: &Context<<Self::Resource as Resource>::Client>,
+        identity: Self::Model,
+    ) -> impl Future<Output = Result<String, Diagnostic>> + Send;
+}
+
+/// Shows a line in Terraform's output at once.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
+
+/// Work that leaves nothing in the state. Terraform before 1.14 and OpenTofu never ask for it.
+pub trait Action: 'static {
+    type Client: Send + Sync + 'static;
+    type Model: Object;
+    const NAME: &'static str;
+
+    fn validate(_config: &Draft<Self::Model>, _diagnostics: &mut Diagnostics) {}
+
+    /// May warn. The configuration may hold unknowns.
+    fn plan(_context: &Context<Self::Client>, _config: &Draft<Self::Model>) {}
+
+    fn invoke(
+        context: &Context<Self::Client>,
+        config: Self::Model,
+        progress: Progress<'_>,
+    ) -> impl Future<Output = Result<(), Diagnostic>> + Send;
+}

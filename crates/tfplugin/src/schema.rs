@@ -14,9 +14,10 @@ pub struct Schemas {
     pub resources: BTreeMap<&'static str, Schema>,
     pub data_sources: BTreeMap<&'static str, Schema>,
     pub ephemerals: BTreeMap<&'static str, Schema>,
+    pub actions: BTreeMap<&'static str, Schema>,
 }
 
-/// The provider's configuration, or one resource, data source or ephemeral resource.
+/// The provider's configuration, or one resource, identity, data source, ephemeral resource or action.
 #[derive(Clone)]
 pub struct Schema {
     pub version: i64,

@@ -77,7 +77,7 @@ impl Mask {
             Value::String(encoded) if name == "userData" => self.lines("userData", &decode(encoded)),
             // Its last part is a time of day.
             Value::String(change) if name == "rke2-azure-change" => {
-                vec![format!("{path} = {}:<until>", self.text(change.rsplit_once(':').unwrap().0))]
+                vec![format!("{path} = {}:<until>", self.text(change.rsplitn(3, ':').last().unwrap()))]
             }
             Value::String(_) if HIDDEN.contains(&name) || name == "public-0" => vec![format!("{path} = <hidden>")],
             leaf => vec![format!("{path} = {}", self.text(&leaf.to_string()))],

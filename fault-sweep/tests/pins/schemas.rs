@@ -12,6 +12,8 @@ fn schemas() {
         ("resource", schemas.resources),
         ("data", schemas.data_sources),
         ("ephemeral", schemas.ephemerals),
+        ("action", schemas.actions),
+        ("identity", rke2_provider::provider::plugin().identity_schemas()),
     ];
     let mut text = String::new();
     for (kind, schemas) in kinds {

@@ -22,6 +22,7 @@ mod outside_edits;
 mod recovery;
 mod refusals;
 mod repair;
+mod replacements;
 mod restore;
 mod retries;
 mod rke2_releases;

@@ -13,7 +13,7 @@ use crate::engine::context::Engine;
 use crate::error::{Error, Result};
 use crate::infra::{Instance, lock};
 use crate::node::protocol::{
-    Answer, ClusterStatus, Diagnosis, Group, Guard, Ordered, Request, State, Status, Then, Until,
+    Answer, ClusterStatus, Diagnosis, Group, Guard, LogPiece, Ordered, Request, State, Status, Then, Until,
 };
 
 /// For how long after it was sent a command may still begin. That leaves room for throttling and for clocks that
@@ -255,26 +255,64 @@ impl<'a> NodeClient<'a> {
         format!("{stand}{trouble}\n\nThe last log lines:{log}")
     }
 
+    /// Where a node's boot stands, in a few words, if it says.
+    pub async fn account_of_boot(&self, vm: &Instance) -> Option<String> {
+        Some(match self.send(vm, &Request::Diagnose {}, None).await.ok()? {
+            Answer::Ok(Diagnosis { boot, .. }) => match boot.state {
+                State::Failed => format!("its boot failed in the phase {}: {}", boot.phase, boot.message?.trim()),
+                State::Running => format!("its boot is in the phase {}", boot.phase),
+                State::Done => return None,
+            },
+            Answer::Booting => "its boot script has not begun".into(),
+            _ => return None,
+        })
+    }
+
+    /// One piece of a node's logs, and the size of the whole.
+    pub async fn read_logs(&self, vm: &Instance, request: &Request) -> Result<(Vec<u8>, usize)> {
+        let failure = |message: &str| Error::command(&vm.name, request.verb(), message);
+        match self.exchange::<LogPiece>(vm, request, None).await? {
+            (Answer::Ok(piece), stderr) => {
+                let bytes = piece.bytes(&stderr).filter(|bytes| !bytes.is_empty());
+                Ok((bytes.ok_or_else(|| failure("its answer cannot be read"))?, piece.size))
+            }
+            (Answer::Refused { message } | Answer::Failed { message }, _) => Err(failure(&message)),
+            (Answer::Booting, _) => Err(failure("its boot script has not begun. The image needs a working cloud-init")),
+            (Answer::Hung, _) => Err(failure(&format!("{HUNG}. See its boot diagnostics"))),
+        }
+    }
+
     async fn send<T: DeserializeOwned>(
         &self,
         vm: &Instance,
         request: &Request,
         order: Option<(&Guard, Option<&str>)>,
     ) -> Result<Answer<T>> {
+        Ok(self.exchange(vm, request, order).await?.0)
+    }
+
+    /// The answer, and what came beside it on standard error.
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        vm: &Instance,
+        request: &Request,
+        order: Option<(&Guard, Option<&str>)>,
+    ) -> Result<(Answer<T>, String)> {
         let failure = |message: String| Error::command(&vm.name, request.verb(), message);
         if vm.is_hung {
-            return Ok(Answer::Hung);
+            return Ok((Answer::Hung, String::new()));
         }
         let (guard, key) = order.unzip();
         let parameters = request.parameters(guard, key.flatten()).ok_or_else(|| {
             failure("it has no key to encrypt the request to. Its image needs a working openssl command".into())
         })?;
         match self.engine.run_command.call(vm, request, parameters, self.sweeps).await? {
-            Outcome::Printed(output) => {
-                Answer::parse(&output).map_err(|error| failure(format!("its answer cannot be read: {error}")))
-            }
+            Outcome::Printed(output, stderr) => match Answer::parse(&output) {
+                Ok(answer) => Ok((answer, stderr)),
+                Err(error) => Err(failure(format!("its answer cannot be read: {error}"))),
+            },
             Outcome::Failed(message) => Err(failure(message)),
-            Outcome::Hung => Ok(Answer::Hung),
+            Outcome::Hung => Ok((Answer::Hung, String::new())),
         }
     }
 }

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use azure::{Azure, ResourceId};
 use lifecycle::history::History;
-use lifecycle::{Action, Boot, OpenChange, Power, Rke2Version, Vm};
+use lifecycle::progress::Roll;
+use lifecycle::{Action, Boot, OpenChange, Power, Rke2Version, Vm, replacement};
 
 use super::inventory::Origin;
 use super::succession::Move;
@@ -68,6 +69,7 @@ impl Fleet {
             revision: revision.to_owned(),
             labels: machine.node_labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
             taints: machine.taints(role).iter().map(ToString::to_string).collect(),
+            explain: false,
         };
         let (scale_set, instances, vms, strays, blocked, history, revisions, origins) = Default::default();
         let (azure, version) = (azure.clone(), *version);
@@ -218,6 +220,16 @@ impl Fleet {
 
     pub fn change(&self) -> Option<OpenChange> {
         self.scale_set.as_ref()?.summary().change
+    }
+
+    pub fn roll(&self) -> Option<Roll> {
+        Roll::of(&self.vms, self.change()?.size)
+    }
+
+    /// What the planners are told of the replacement of one node that `change` is.
+    pub fn replacement(&self, change: &OpenChange) -> replacement::Goal<'_> {
+        let old = self.instances.iter().find(|vm| change.replaces.as_ref().is_some_and(|it| it.vm_id == vm.vm_id));
+        replacement::Goal { node: old.map(|vm| vm.name.as_str()), size: change.size }
     }
 
     /// Whether the server `vm` was built with another identity than the model has.

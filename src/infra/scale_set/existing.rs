@@ -170,6 +170,15 @@ impl ScaleSet {
         Ok(self.call(azure).start_patch(&body).await.map(drop)?)
     }
 
+    /// Takes the lease for this `run`, and records the `change` that it begins without a new model.
+    pub async fn open(&self, azure: &Azure, run: &str, change: &OpenChange) -> Result<()> {
+        let (mut body, change) = (json!({ "tags": self.resource.0["tags"] }), change::encode(change));
+        for (key, value) in [(tags::RUN, Some(run)), (tags::CHANGE, Some(&change)), (tags::CONVERGED, None)] {
+            tags::set(&mut body, key, value);
+        }
+        self.write_marks(azure, &body).await
+    }
+
     /// Records that this `run` moves the nodes out of it, and has neither the autoscaler nor Azure's repairs add any.
     pub async fn retire(&self, azure: &Azure, run: &str) -> Result<()> {
         let mut body = json!({ "tags": self.resource.0["tags"] });

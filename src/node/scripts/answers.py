@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any, List
+from typing import Any, Dict, List
 
 import host
 from host import Json
@@ -12,6 +12,8 @@ LIMIT = 4000
 PROSE = ("message", "cluster_error", "snapshot_error", "audit_trouble")
 # RKE2's tokens, JSON web tokens, and what follows the head of a PEM key or a kubeconfig's key field.
 SECRET_SHAPES = r"K10[0-9a-f]{64}::\S+|eyJ[\w-]+\.[\w.-]+|-----BEGIN [A-Z ]*PRIVATE KEY[^-]*-----[^-]*|key-data: \S+"
+# A SAS signature, the login in a URL, and a bearer token.
+SECRET_PARTS = r"(?<=[?&]sig=)[^&\s]+|(?<=://)[^/\s:@]*:[^/\s@]+(?=@)|(?<=Bearer )[\w.~+/=-]{16,}"
 
 
 def known_secrets() -> List[str]:
@@ -25,10 +27,23 @@ def known_secrets() -> List[str]:
 
 def redact(text: str) -> str:
     """Hooks and RKE2 may log anything."""
-    return re.sub("|".join([SECRET_SHAPES, *map(re.escape, known_secrets())]), "[redacted]", text)
+    return re.sub("|".join([SECRET_SHAPES, SECRET_PARTS, *map(re.escape, known_secrets())]), "[redacted]", text)
+
+
+def fitting(reasons: Dict[str, List[str]], length: int) -> Dict[str, List[str]]:
+    """As many nodes as fit in `length` bytes, each under its reason."""
+    kept: Dict[str, List[str]] = {}
+    for reason, suffixes in reasons.items():
+        text = redact(reason)[:250]
+        count = (length - len(json.dumps([kept, text]))) // len('"--b000000",')
+        if count > 0:
+            kept.setdefault(text, []).extend(suffixes[:count])
+    return kept
 
 
 def shortened(value: Any, length: int, key: str = "") -> Any:
+    if key == "reasons":
+        return fitting(value, length)
     if isinstance(value, dict):
         return {name: shortened(field, length, name) for name, field in value.items()}
     if key in PROSE and value is not None:

@@ -16,6 +16,7 @@ import host
 import issuer
 import jobs
 import kube
+import logs
 import manifests
 import nodes
 import on_demand
@@ -42,6 +43,7 @@ LOOKING: Dict[str, Callable[[Json], Json]] = {
     "status": status.status,
     "wait": status.wait,
     "diagnose": diagnosis.diagnose,
+    "logs": logs.logs,
 }
 ON_THIS_NODE: Dict[str, Callable[[Json], Json]] = {
     "found": jobs.request_founding,

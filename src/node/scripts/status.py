@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from typing import Optional, Set
+from typing import Dict, List, Optional, Set
 
 import audit
 import deferred
@@ -46,14 +46,18 @@ def cluster_uid(api: Api) -> str:
     return str(api.get(kube.SYSTEM, timeout=10)["metadata"]["uid"])
 
 
+def is_initialized(node: Json) -> bool:
+    is_tainted = any(taint["key"] == UNINITIALIZED for taint in node["spec"].get("taints") or [])
+    return bool(node["spec"].get("providerID")) and not is_tainted
+
+
 def flags(node: Json, vm_id: str, group: Json, occupied: Set[str]) -> int:
     booted = annotations(node).get(kube.BOOTED)
     ours = booted is not None and booted.startswith(vm_id.lower())
-    initialized = all(taint["key"] != UNINITIALIZED for taint in node["spec"].get("taints") or [])
     revision = (node["metadata"].get("labels") or {}).get(nodes.REVISION)
     bits = {
         EXISTS: True,
-        READY: ours and nodes.is_ready(node) and node["spec"].get("providerID") and initialized,
+        READY: ours and nodes.is_ready(node) and is_initialized(node),
         CURRENT: revision is not None and revision == group.get("revision"),
         LABELLED: not nodes.label_changes(node, group.get("labels") or {})
         and nodes.changed_taints(node, group.get("taints") or []) is None,
@@ -63,6 +67,22 @@ def flags(node: Json, vm_id: str, group: Json, occupied: Set[str]) -> int:
         LEFTOVER: booted is not None and not ours,
     }
     return sum(bit for bit, holds in bits.items() if holds)
+
+
+def reasons(listed: Dict[str, Json]) -> Dict[str, List[str]]:
+    """The suffixes of the Nodes that Kubernetes holds back, by why. One that is booting must be asked itself."""
+    found: Dict[str, List[str]] = {}
+    for suffix, node in listed.items():
+        conditions = node.get("status", {}).get("conditions") or []
+        ready: Json = next((it for it in conditions if it["type"] == "Ready"), {})
+        if not nodes.is_ready(node):
+            text = ": ".join(filter(None, (ready.get("reason"), ready.get("message")))) or "the kubelet is silent"
+        elif not is_initialized(node):
+            text = "the cloud controller has not initialised its Node"
+        else:
+            continue
+        found.setdefault(text, []).append(suffix)
+    return found
 
 
 def read_cluster(group: Json) -> Json:
@@ -79,12 +99,14 @@ def read_cluster(group: Json) -> Json:
         digests = {name: manifests.applied_digest(api, name, names) for name in deferred.SETS}
     bits = [flags(present[suffix], vm_id, group, occupied) if suffix in present else 0 for suffix, vm_id in listed]
     strays = [suffix for suffix, node in present.items() if suffix not in suffixes and not nodes.awaits_others(node)]
+    explained = {suffix: node for suffix, node in present.items() if suffix in suffixes}
     # Each starts with its time.
     errors = [annotations(node).get(kube.SNAPSHOT_ERROR, "") for node in everyone]
     return {
         "uid": uid,
         "flags": bytes(bits).hex(),
         "strays": sorted(strays)[:MOST_STRAYS],
+        **({"reasons": reasons(explained)} if group.get("explain") else {}),
         "members": members,
         "applied": {name: digest for name, digest in digests.items() if digest is not None},
         "snapshot_error": max(errors, default="") or None,

@@ -58,6 +58,20 @@ fn an_agent_that_dies_inside_its_vm_is_announced_and_replaced(tf: &Workspace) {
     eventually("Azure shows the agent as unhealthy", || health(tf, &dead.id) == "HealthState/unhealthy");
     kubectl.wait("condition=Ready=Unknown", &format!("node/{}", dead.name.to_lowercase()));
 
+    let status = tf.provider(&["status", &tf.id(CLUSTER), "--json", "--check"]).run().failure().json();
+    assert_mentions(
+        &status["problems"].to_string(),
+        &[&dead.name.to_lowercase(), "Kubelet stopped posting node status"],
+    );
+    run_on(
+        tf,
+        &dead.id,
+        "head -c 9000 /dev/urandom | base64 >>/var/log/rke2-azure.log; cat /etc/rancher/rke2/token >>/var/log/rke2-azure.log",
+    );
+    let logs = tf.provider(&["logs", &tf.id(CLUSTER), &dead.name]).run().success().stdout;
+    assert_mentions(&logs, &["--- boot", "[redacted]", "--- RKE2", "--- kubelet", "--- containerd"]);
+    assert!(logs.len() > 12_000 && !logs.contains("::node:"), "{logs}");
+
     let (unplanned, plan) = (tf.report(), tf.plan());
     assert_eq!(plan.changes(), [format!("update {POOL}")]);
     assert_mentions(&pending_changes(&plan, POOL).to_lowercase(), &[&dead.name.to_lowercase(), "not ready"]);

@@ -38,7 +38,8 @@ pub struct Command<'a> {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
-    Printed(String),
+    /// The ends of its standard output and standard error, of which Azure keeps 4 KB each.
+    Printed(String, String),
     Failed(String),
     /// The VM's agent does not act. Only the first command that finds this out waits for it.
     Hung,
@@ -87,7 +88,7 @@ impl RunCommands {
         let commands = self.azure.at(format!("{}/runCommands", next.vm)).list_or_empty().await?;
         for id in commands.iter().filter_map(json::id).filter(|id| id.name().starts_with(self.prefix)) {
             if !lock(&self.ours).contains(&id) && guest.is_ready(&probe).await {
-                tracing::info!("deleting {} {}", id.kind(), id.name());
+                tracing::debug!("deleting {} {}", id.kind(), id.name());
                 guest.delete(&id).await?;
             }
         }
@@ -158,7 +159,7 @@ impl RunCommands {
                 return Ok(Outcome::Failed("it was deleted while it ran".into()));
             };
             match text(&view, "executionState") {
-                "Succeeded" => return Ok(Outcome::Printed(text(&view, "output").to_owned())),
+                "Succeeded" => return Ok(Outcome::Printed(text(&view, "output").into(), text(&view, "error").into())),
                 state @ ("Failed" | "TimedOut" | "Canceled") => {
                     let (message, error) = (text(&view, "executionMessage"), text(&view, "error"));
                     return Ok(Outcome::Failed(format!("{state}: {message} {error}")));

@@ -1,6 +1,8 @@
-use lifecycle::health::{self, Health, NodeHealth};
+use lifecycle::health::{self, Evidence, Health, NodeHealth};
+use lifecycle::progress::{self, Roll};
 use lifecycle::record::{Disk, Phase, Record};
-use lifecycle::{OpenChange, ScaleSet, servers};
+use lifecycle::rotation::{Counts, Rotations, Secrets};
+use lifecycle::{OpenChange, Replaced, ScaleSet, servers};
 
 use crate::table::{Situation, Words, check, plain};
 
@@ -54,36 +56,100 @@ fn the_step_under_way_follows_from_the_record_and_the_planner() {
     let cluster = servers::Cluster { members, addons_current: true, workloads_current: true, ..Default::default() };
     let observed = servers::Observed { vms, cluster: Some(cluster), ..Default::default() };
     let desired = crate::servers::desired(&mut Words::parse("count=1"));
+    let formed = Record::default().formed("a", "uid", None);
+    let restorer = Disk { vm_id: "a".into(), nonce: "n".into() };
     let cases = [
-        (Phase::Missing, "founding the cluster"),
-        (Phase::Restoring { restorer: Disk { vm_id: "a".into(), nonce: "n".into() } }, "restoring a snapshot"),
-        (Record::default().formed("a", "uid", None).phase, "adding a node"),
+        (Record::default(), "founding the cluster"),
+        (rotating().with_phase(Phase::Restoring { restorer }), "restoring a snapshot"),
+        (rotating(), "rotating the tokens"),
+        (formed, "adding a node"),
     ];
-    check(|phase| health::next_server_step(&desired, &phase, observed.clone()), &cases);
+    check(|record| health::next_server_step(&desired, &record, observed.clone()), &cases);
+}
+
+fn rotating() -> Record {
+    let own = Secrets { incarnation: "a".into(), generation: Default::default() };
+    let rotations =
+        Rotations::default().begin("id", Counts { tokens: 1, ..Counts::default() }, Counts::default(), &own);
+    Record::default().formed("a", "uid", None).with_rotations(rotations)
+}
+
+#[test]
+fn a_rotation_is_a_problem_once_no_apply_is_at_it() {
+    let behind = Record::default().with_rotations(Rotations { agents_behind: true, ..Rotations::default() });
+    let problem =
+        |(record, is_applying)| health::rotation_problem(&record, is_applying).map_or("", |it| &it[..11]).into();
+    let cases = [
+        ((rotating(), false), "a rotation "),
+        ((rotating(), true), ""),
+        ((behind, false), "some agents"),
+        ((Record::default(), false), ""),
+    ];
+    check(problem, &cases);
+}
+
+#[test]
+fn every_node_that_is_not_ready_has_a_reason() {
+    let reason = |text| {
+        let Situation { mut facts, vms, .. } = Situation::parse(text);
+        let (trouble, condition, boot) = (facts.get("azure"), facts.get("node"), facts.get("boot"));
+        let evidence = Evidence { trouble, is_hung: facts.has("hung"), condition, boot };
+        health::reason(&vms[0], !facts.has("blind"), evidence).unwrap_or_default()
+    };
+    let cases = [
+        ("azure=extension hung: a", ""),
+        ("node=silent: a stopped", "its VM is stopped"),
+        ("azure=quota: a failed", "quota"),
+        (": a failed", "Azure could not make or start its VM"),
+        (": a changing", "Azure is creating, starting, stopping or deleting its VM"),
+        ("node=silent boot=failed hung: a unready", "silent; failed; Azure's agent on it does not answer"),
+        (": a blank", "it has no Node"),
+        (": a unready", "its Node is not Ready, or its boot has not ended"),
+        ("blind: a blank unhealthy", "it tells Azure that it is unhealthy"),
+        ("blind: a blank", "no server can read the cluster"),
+    ];
+    check(reason, &cases);
 }
 
 #[test]
 fn a_change_is_under_way_only_while_its_apply_is_heard_from() {
     let change = OpenChange::begin(None, "run", 1, 1, 0);
-    let describe = |(change, converged, now): (Option<&OpenChange>, bool, u64)| {
+    let describe = |(change, converged, now, wanted): (Option<&OpenChange>, bool, u64, usize)| {
         let vms = Situation::parse(": a cordoned; b").vms;
         let nodes = vms.iter().map(|vm| NodeHealth::of(vm, None, true, None)).collect();
         let (converged, mut health) = (converged.then(String::new), Health::default());
-        health.add(
-            &ScaleSet { name: "set".into(), change: change.cloned(), converged, ..ScaleSet::default() },
-            now,
-            nodes,
-            "step",
-        );
-        plain((health.steps, health.abandoned, health.nodes[0].status, health.nodes[1].status))
+        let found = ScaleSet { name: "set".into(), change: change.cloned(), converged, ..ScaleSet::default() };
+        health.add((&found, now), (nodes, wanted), ("step".into(), None));
+        let findings = Vec::from_iter(health.findings().iter().map(|it| it.split('.').next().unwrap().to_owned()));
+        plain((health.steps.len(), findings, health.nodes[0].status, health.nodes[1].status))
     };
-    let (abandoned, ended) = ("([], [set], Cordoned, Ready)", change.abandoned());
+    let (abandoned, ended) = ("(0, [set: no apply is running], Cordoned, Ready)", change.abandoned());
+    let replaces = Some(Replaced { name: "a".into(), vm_id: "a".into(), converged: None });
+    let replacement = OpenChange { replaces, ..change.abandoned() };
     let cases = [
-        ((Some(&change), false, 1199), "([set: step], [], Draining, Ready)"),
-        ((Some(&change), false, 1200), abandoned),
-        ((Some(&ended), false, 0), abandoned),
-        ((None, false, 0), abandoned),
-        ((None, true, 0), "([], [], Cordoned, Ready)"),
+        ((Some(&change), false, 1199, 3), "(1, [], Draining, Ready)"),
+        ((Some(&change), false, 1200, 2), abandoned),
+        ((Some(&ended), false, 0, 2), abandoned),
+        ((Some(&replacement), false, 0, 2), "(0, [set: the replacement of a has stopped], Cordoned, Ready)"),
+        ((None, false, 0, 2), abandoned),
+        ((None, true, 0, 2), "(0, [], Cordoned, Ready)"),
+        ((None, true, 0, 3), "(0, [set: it has 2 of 3 VMs], Cordoned, Ready)"),
     ];
     check(describe, &cases);
+}
+
+#[test]
+fn a_roll_counts_the_nodes_that_are_replaced() {
+    let line = |text| {
+        let Situation { mut facts, vms, .. } = Situation::parse(text);
+        progress::line("step", Roll::of(&vms, facts.get("size").unwrap_or(2)), facts.get("time"))
+    };
+    let cases = [
+        (": a; b", "step"),
+        ("size=0 time=59: a old", "step (0m59s so far)"),
+        ("time=247: a old; b old; c", "step (0 of 2 replaced, 4m07s so far)"),
+        ("time=3847: b old; c; d", "step (1 of 2 replaced, 1h04m07s so far)"),
+        ("size=5: a old; b old; c; d unready", "step (1 of 5 replaced)"),
+    ];
+    check(line, &cases);
 }

@@ -19,6 +19,7 @@ mod pool;
 mod progress;
 mod recovery;
 mod rejoin;
+mod replacement;
 mod restore;
 mod rotation;
 mod servers;

@@ -247,7 +247,7 @@ fn every_try_of_a_change_keeps_the_size_of_the_first() {
     let change = |text| {
         let mut words = Words::parse(text);
         let (goal, found) = (goal(&mut words), words.scale_set(false));
-        let lifecycle::OpenChange { id, size, surge, until } = goal.change(found.ours(), "run", 100);
+        let lifecycle::OpenChange { id, size, surge, until, .. } = goal.change(found.ours(), "run", 100);
         plain((id, size, surge, until))
     };
     let cases = [

@@ -104,7 +104,7 @@ impl<'a> Words<'a> {
     /// The change that an earlier try began at the size `was`, with a surge of `surged`.
     pub fn change(&mut self) -> Option<OpenChange> {
         let (size, surge) = (self.get("was")?, self.get("surged").unwrap_or(1));
-        Some(OpenChange { id: "earlier".into(), size, surge, until: 0 })
+        Some(OpenChange { id: "earlier".into(), size, surge, until: 0, began: None, replaces: None })
     }
 
     /// The plan has announced everything, or else what `told=` lists of `outdated`, `unwell` and `surplus`.

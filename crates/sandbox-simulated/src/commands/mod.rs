@@ -2,6 +2,7 @@
 
 mod changes;
 mod keys;
+mod logs;
 mod request;
 mod rotate;
 mod status;
@@ -34,8 +35,13 @@ pub async fn run(simulation: &Arc<Simulation>, vm: &Vm, command: &Command) -> Co
         (fields["format"], fields["result"]) = (1.into(), result.into());
         format!("{fields}\n")
     };
+    let mut stderr = String::new();
     let mut stdout = match answer(simulation, &vm.vm_id, verb, command).await {
-        Ok(fields) => line("ok", fields),
+        Ok(mut fields) => {
+            let spill = fields.as_object_mut().and_then(|fields| fields.remove(logs::SPILL));
+            stderr.extend(spill.as_ref().and_then(Value::as_str));
+            line("ok", fields)
+        }
         Err(Setback::Booting) => line("booting", json!({})),
         Err(Setback::Refused(message)) => line("refused", json!({ "message": shorten(&message) })),
         Err(Setback::Failed(error)) => line("failed", json!({ "message": shorten(&format!("{error:#}")) })),
@@ -43,7 +49,7 @@ pub async fn run(simulation: &Arc<Simulation>, vm: &Vm, command: &Command) -> Co
     if stdout.len() >= ANSWER_LIMIT {
         stdout = line("failed", json!({ "message": format!("the answer would take {} bytes", stdout.len()) }));
     }
-    CommandOutput { exit_code: 0, stdout, stderr: String::new() }
+    CommandOutput { exit_code: 0, stdout, stderr }
 }
 
 async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &Command) -> Answer {
@@ -56,6 +62,7 @@ async fn answer(simulation: &Arc<Simulation>, vm: &VmId, verb: &str, command: &C
         "status" => return session.read(|world| world.status(vm, request.group.as_ref(), 0)).await,
         "wait" => return status::wait(session, &request).await,
         "diagnose" => return session.read(|world| world.diagnose(vm)).await,
+        "logs" => return session.change(|world| world.logs(vm, &request)).await,
         _ => session.read(|world| world.guard(vm, verb, &request)).await?,
     }
     let answer = order(session, verb, &request, command).await?;

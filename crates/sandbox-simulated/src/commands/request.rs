@@ -32,6 +32,9 @@ pub struct Request {
     pub change: Option<String>,
     pub group: Option<Group>,
     pub until: Option<Until>,
+    pub lines: Option<usize>,
+    pub size: Option<usize>,
+    pub offset: Option<usize>,
     pub timeout: Option<u64>,
     pub then: Option<Box<Request>>,
     pub prefix: Option<String>,
@@ -92,6 +95,8 @@ pub struct Group {
     pub revision: Option<String>,
     pub labels: Option<BTreeMap<String, String>>,
     pub taints: Option<Vec<Taint>>,
+    #[serde(default)]
+    pub explain: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

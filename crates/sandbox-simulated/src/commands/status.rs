@@ -61,16 +61,46 @@ impl World {
         let cluster = self.local_cluster(vm);
         let error = cluster.as_ref().err().filter(|_| machine.is_server()).map(|error| format!("{error:#}"));
         let is_own = group.is_none_or(|group| suffix(&machine.name, &group.prefix).is_some());
-        Ok(json!({
+        let mut answer = json!({
             "nonce": machine.nonce.as_ref().ok_or(Setback::Booting)?,
             "key": (machine.is_server() && is_own).then(sealing::public_key),
             "waited": waited,
             "boot": machine.boot.describe(),
             "etcd_data": machine.has_etcd_data(),
             "job": machine.job.as_ref().map(Job::describe),
-            "cluster": cluster.ok().map(|(_, cluster)| self.describe_cluster(cluster, group)),
+            "cluster": cluster.as_ref().ok().map(|(_, cluster)| self.describe_cluster(cluster, group)),
             "cluster_error": error,
-        }))
+        });
+        if let (Ok((_, cluster)), Some(group)) = (cluster, group.filter(|group| group.explain)) {
+            let room = ANSWER_LIMIT.saturating_sub(answer.to_string().len() + 100);
+            answer["cluster"]["reasons"] = json!(self.reasons(cluster, group, room));
+        }
+        Ok(answer)
+    }
+
+    /// The listed Nodes that Kubernetes holds back, by why, as far as they fit in `room` bytes.
+    fn reasons<'a>(
+        &self,
+        cluster: &Cluster,
+        group: &'a Group,
+        mut room: usize,
+    ) -> BTreeMap<&'static str, Vec<&'a str>> {
+        let mut reasons = BTreeMap::<_, Vec<_>>::new();
+        for (suffix, _) in group.nodes.iter().map(|entry| split(entry)) {
+            let reason = match cluster.store.nodes.get(&format!("{}{suffix}", group.prefix)) {
+                Some(node) if !node.alive => "NodeStatusUnknown: Kubelet stopped posting node status.",
+                Some(node) if !self.is_ready_node(cluster, node) => {
+                    "KubeletNotReady: container runtime network not ready"
+                }
+                Some(node) if !node.is_initialized() => "the cloud controller has not initialised its Node",
+                _ => continue,
+            };
+            let length = suffix.len() + 3 + if reasons.contains_key(reason) { 0 } else { reason.len() + 6 };
+            let Some(left) = room.checked_sub(length) else { break };
+            room = left;
+            reasons.entry(reason).or_default().push(suffix);
+        }
+        reasons
     }
 
     pub(super) fn diagnose(&self, vm: &VmId) -> Answer {

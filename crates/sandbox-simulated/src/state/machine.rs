@@ -33,6 +33,9 @@ pub struct Machine {
     pub job: Option<Job>,
     pub service: Service,
     pub log: VecDeque<String>,
+    /// What the verb `logs` keeps in memory, by id.
+    #[serde(skip)]
+    pub log_copies: BTreeMap<String, Vec<u8>>,
 
     /// `/etc/rancher/rke2/token` and `agent-token`.
     pub token: Option<String>,

@@ -1,8 +1,12 @@
 //! Puts the provider's typed traits behind untyped ones, and does around each call what is the same for all.
 
+mod action;
+mod identity;
 mod reader;
 mod resource;
 
+pub(crate) use action::{ActionHandler, AsAction};
+pub(crate) use identity::{AsIdentity, IdentityHandler};
 pub(crate) use reader::{AsDataSource, AsEphemeral, ReaderHandler};
 pub(crate) use resource::{AsResource, ResourceHandler};
 
@@ -15,7 +19,7 @@ use crate::respell::respell;
 use crate::validate::{CrossCheck, revalidate, validate};
 use crate::{Attribute, DecodeError, Diagnostic, Diagnostics, Draft, Object, Schema, Type, Value};
 
-/// What resources, data sources and ephemeral resources share.
+/// What all that has a schema shares.
 pub(crate) trait Handler: Send + Sync {
     fn schema(&self) -> Schema;
     fn validate(&self, config: Value) -> Diagnostics;

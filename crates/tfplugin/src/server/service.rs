@@ -5,10 +5,14 @@
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use futures::channel::mpsc;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use super::wire::go_plugin::grpc_controller_server::{GrpcController, GrpcControllerServer};
+use super::wire::pb::action_event::{Kind, Progress};
 use super::wire::pb::provider_server::{self, ProviderServer};
 use super::wire::{self, go_plugin, pb};
 use crate::handler::{Handler, ReaderHandler, accept, catch_panic, diagnose};
@@ -20,7 +24,7 @@ const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 /// `cancel` is for Terraform's request to stop work, and `shutdown` for its request to exit.
 pub fn routes<P: Provider>(plugin: Plugin<P>, cancel: CancellationToken, shutdown: CancellationToken) -> Routes {
-    let service = Service { plugin, client: OnceLock::new(), cancel };
+    let service = Service { plugin: plugin.into(), client: Arc::default(), cancel };
     Routes::new(ProviderServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(GrpcControllerServer::new(Controller(shutdown)))
 }
@@ -38,10 +42,17 @@ impl GrpcController for Controller {
 }
 
 struct Service<P: Provider> {
-    plugin: Plugin<P>,
+    plugin: Arc<Plugin<P>>,
     /// Terraform starts one process for each configuration of the provider.
-    client: OnceLock<Arc<P::Client>>,
+    client: Arc<OnceLock<Arc<P::Client>>>,
     cancel: CancellationToken,
+}
+
+/// An action outlives the call that starts it.
+impl<P: Provider> Clone for Service<P> {
+    fn clone(&self) -> Self {
+        Self { plugin: self.plugin.clone(), client: self.client.clone(), cancel: self.cancel.clone() }
+    }
 }
 
 /// What came of a call.
@@ -100,6 +111,24 @@ impl<P: Provider> Service<P> {
         answer
     }
 
+    /// A resource's `state` for the wire, and its identity if it has one.
+    fn identified(&self, type_name: &str, state: Value) -> (pb::DynamicValue, Option<pb::Identity>) {
+        let identity = self.plugin.identities.get(type_name).and_then(|handler| handler.of(&state));
+        (state.into(), identity.map(Into::into))
+    }
+
+    /// Runs an action, and gives `send` each line of its progress, and last its end.
+    async fn invoke(self, request: pb::ConfigRequest, send: impl Fn(Kind) + Send + Sync) {
+        let (pb::ConfigRequest { ref type_name, config }, actions) = (request, &self.plugin.actions);
+        let progress = &|line: &str| send(Kind::Progress(Progress { message: line.to_owned() }));
+        let answer = self.answer_in_context("invoke", type_name, |context| async move {
+            let (handler, ty) = find(actions, type_name)?;
+            handler.invoke(&context, wire::decode(&ty, config)?, progress).await
+        });
+        let diagnostics = answer.await.diagnostics;
+        send(Kind::Completed(pb::DiagnosticsResponse { diagnostics }));
+    }
+
     async fn read(
         &self,
         registry: &Registry<dyn ReaderHandler<P::Client>>,
@@ -116,6 +145,8 @@ impl<P: Provider> Service<P> {
 
 #[async_trait]
 impl<P: Provider> provider_server::Provider for Service<P> {
+    type InvokeActionStream = BoxStream<'static, Result<pb::ActionEvent, Status>>;
+
     async fn get_provider_schema(&self, _: Request<pb::Empty>) -> Reply<pb::SchemaResponse> {
         // A default's expression runs here, so even this call can panic.
         let Answer { value, diagnostics } = answer("describe", "provider", async { Ok(self.plugin.schemas()) }).await;
@@ -168,10 +199,11 @@ impl<P: Provider> provider_server::Provider for Service<P> {
         let unchanged = state.clone();
         let answer = self.answer_in_context("read", type_name, |context| async move {
             let (handler, ty) = find(&self.plugin.resources, type_name)?;
-            Ok(handler.read(&context, wire::decode(&ty, state)?).await?.into())
+            Ok(self.identified(type_name, handler.read(&context, wire::decode(&ty, state)?).await?))
         });
         let Answer { value, diagnostics } = answer.await;
-        Ok(pb::ReadResponse { state: value.or(unchanged), diagnostics }.into())
+        let (state, identity) = value.unzip();
+        Ok(pb::ReadResponse { state: state.or(unchanged), identity: identity.flatten(), diagnostics }.into())
     }
 
     async fn plan_resource_change(&self, request: Request<pb::ChangeRequest>) -> Reply<pb::PlanResponse> {
@@ -180,11 +212,12 @@ impl<P: Provider> provider_server::Provider for Service<P> {
         let answer = self.answer_in_context("plan", type_name, |context| async move {
             let (handler, ty) = find(&self.plugin.resources, type_name)?;
             let planned = handler.plan(&context, wire::decode(&ty, prior)?, wire::decode(&ty, config)?).await?;
-            Ok((Some(planned.state.into()), planned.replace.into_iter().map(Into::into).collect()))
+            let (state, identity) = self.identified(type_name, planned.state);
+            Ok((Some(state), identity, planned.replace.into_iter().map(Into::into).collect()))
         });
         let Answer { value, diagnostics } = answer.await;
-        let (planned, requires_replace) = value.unwrap_or_default();
-        Ok(pb::PlanResponse { planned, requires_replace, diagnostics }.into())
+        let (planned, identity, requires_replace) = value.unwrap_or_default();
+        Ok(pb::PlanResponse { planned, identity, requires_replace, diagnostics }.into())
     }
 
     async fn apply_resource_change(&self, request: Request<pb::ChangeRequest>) -> Reply<pb::ApplyResponse> {
@@ -196,21 +229,49 @@ impl<P: Provider> provider_server::Provider for Service<P> {
             handler.apply(&context, &decode(prior)?, decode(next)?, decode(config)?).await
         });
         let Answer { value, mut diagnostics } = answer.await;
-        let state = value.map(|(state, error): (Value, Option<Diagnostic>)| {
+        let value = value.map(|(state, error): (Value, Option<Diagnostic>)| {
             diagnostics.extend(wire::diagnostics(error.into_iter().collect()));
-            state.into()
+            self.identified(type_name, state)
         });
-        Ok(pb::ApplyResponse { state: state.or(unchanged), diagnostics }.into())
+        let (state, identity) = value.unzip();
+        Ok(pb::ApplyResponse { state: state.or(unchanged), identity: identity.flatten(), diagnostics }.into())
     }
 
     async fn import_resource_state(&self, request: Request<pb::ImportRequest>) -> Reply<pb::ImportResponse> {
-        let pb::ImportRequest { type_name, id } = &request.into_inner();
+        let pb::ImportRequest { ref type_name, mut id, identity } = request.into_inner();
         let answer = self.answer_in_context("import", type_name, |context| async move {
-            Ok(find(&self.plugin.resources, type_name)?.0.import(&context, id).await?.into())
+            if let Some(identity) = identity.filter(|_| id.is_empty()) {
+                let (handler, ty) = find(&self.plugin.identities, type_name)?;
+                id = handler.id(&context, wire::decode(&ty, identity.value)?).await?;
+            }
+            Ok(self.identified(type_name, find(&self.plugin.resources, type_name)?.0.import(&context, &id).await?))
         });
         let Answer { value, diagnostics } = answer.await;
-        let imported = |state| pb::import_response::Imported { type_name: type_name.clone(), state: Some(state) };
+        let imported = |(state, identity)| pb::import_response::Imported {
+            type_name: type_name.clone(),
+            state: Some(state),
+            identity,
+        };
         Ok(pb::ImportResponse { resources: value.map(imported).into_iter().collect(), diagnostics }.into())
+    }
+
+    async fn get_resource_identity_schemas(&self, _: Request<pb::Empty>) -> Reply<pb::IdentitySchemasResponse> {
+        let schemas = self.plugin.identity_schemas().into_iter();
+        let identities = schemas.map(|(name, schema)| (name.to_owned(), schema.into())).collect();
+        Ok(pb::IdentitySchemasResponse { identities, diagnostics: Vec::new() }.into())
+    }
+
+    async fn upgrade_resource_identity(
+        &self,
+        request: Request<pb::UpgradeRequest>,
+    ) -> Reply<pb::UpgradeIdentityResponse> {
+        let pb::UpgradeRequest { type_name, version: _, state } = request.into_inner();
+        let work = async {
+            let (handler, _) = find(&self.plugin.identities, &type_name)?;
+            Ok(handler.upgrade(&state.unwrap_or_default().json)?.into())
+        };
+        let Answer { value: identity, diagnostics } = answer("upgrade", &type_name, work).await;
+        Ok(pb::UpgradeIdentityResponse { identity, diagnostics }.into())
     }
 
     async fn validate_data_resource_config(
@@ -239,5 +300,26 @@ impl<P: Provider> provider_server::Provider for Service<P> {
 
     async fn close_ephemeral_resource(&self, _: Request<pb::Empty>) -> Reply<pb::Empty> {
         Ok(pb::Empty {}.into())
+    }
+
+    async fn validate_action_config(&self, request: Request<pb::ConfigRequest>) -> Reply<pb::DiagnosticsResponse> {
+        validate(&self.plugin.actions, request).await
+    }
+
+    async fn plan_action(&self, request: Request<pb::ConfigRequest>) -> Reply<pb::DiagnosticsResponse> {
+        let pb::ConfigRequest { ref type_name, config } = request.into_inner();
+        let answer = self.answer_in_context("plan", type_name, |context| async move {
+            let (handler, ty) = find(&self.plugin.actions, type_name)?;
+            handler.plan(&context, wire::decode(&ty, config)?)
+        });
+        Ok(pb::DiagnosticsResponse { diagnostics: answer.await.diagnostics }.into())
+    }
+
+    async fn invoke_action(&self, request: Request<pb::ConfigRequest>) -> Reply<Self::InvokeActionStream> {
+        let (sender, events) = mpsc::unbounded();
+        let send = move |kind| sender.unbounded_send(Ok(pb::ActionEvent { kind: Some(kind) })).unwrap_or_default();
+        // The stream drives the work, so that the work ends if Terraform hangs up.
+        let work = self.clone().invoke(request.into_inner(), send).boxed();
+        Ok(Response::new(stream::select(events, work.into_stream().filter_map(|()| async { None })).boxed()))
     }
 }

@@ -62,6 +62,9 @@ impl From<Schemas> for pb::SchemaResponse {
             resources: all(schemas.resources),
             data_sources: all(schemas.data_sources),
             ephemerals: all(schemas.ephemerals),
+            actions: HashMap::from_iter(
+                all(schemas.actions).into_iter().map(|(name, it)| (name, pb::ActionSchema { schema: Some(it) })),
+            ),
             capabilities: Some(pb::Capabilities { plan_destroy: true, schema_optional: true }),
             diagnostics: Vec::new(),
         }
@@ -76,6 +79,25 @@ impl From<Schema> for pb::Schema {
             description_format: pb::TextFormat::Markdown.into(),
         };
         Self { version: schema.version, block: Some(block) }
+    }
+}
+
+impl From<Schema> for pb::IdentitySchema {
+    fn from(schema: Schema) -> Self {
+        let attribute = |field: &Field| pb::identity_schema::Attribute {
+            name: field.name.to_owned(),
+            r#type: type_json(&field.ty).to_string().into_bytes(),
+            required_for_import: field.mode == Mode::Required,
+            optional_for_import: field.mode != Mode::Required,
+            description: field.description.to_owned(),
+        };
+        Self { version: schema.version, attributes: schema.fields().iter().map(attribute).collect() }
+    }
+}
+
+impl From<Value> for pb::Identity {
+    fn from(value: Value) -> Self {
+        Self { value: Some(value.into()) }
     }
 }
 

@@ -12,6 +12,8 @@ mod ctl;
 mod etcd_disk;
 mod guards;
 #[cfg(target_os = "linux")]
+mod incidents;
+#[cfg(target_os = "linux")]
 mod install;
 #[cfg(target_os = "linux")]
 mod issuer;

@@ -230,6 +230,11 @@ impl Vm {
 
     /// Runs `ctl.sh` with the parameters that carry a request.
     pub fn call(&self, verb: &str, pieces: &[(String, String)]) -> Value {
+        self.exchange(verb, pieces).0
+    }
+
+    /// The same, with what it printed to standard error.
+    pub fn exchange(&self, verb: &str, pieces: &[(String, String)]) -> (Value, String) {
         let helper = ctl_helper();
         let mut variables = vec![("RKE2_VERB", verb), ("RKE2_HELPER", &helper)];
         variables.extend(pieces.iter().map(|(name, value)| (name.as_str(), value.as_str())));
@@ -237,6 +242,6 @@ impl Vm {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let line = String::from_utf8(output.stdout).unwrap();
         assert!(line.len() < 4000 && line.lines().count() == 1, "{line}");
-        serde_json::from_str(&line).unwrap()
+        (serde_json::from_str(&line).unwrap(), String::from_utf8(output.stderr).unwrap())
     }
 }
