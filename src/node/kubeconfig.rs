@@ -30,11 +30,23 @@ pub fn mint(
 ) -> Result<Kubeconfig, PkiError> {
     let authorities = Authorities::from_json(authorities_json)?;
     let (certificate, key) = authorities.issue(username, &groups.iter().map(String::as_str).collect(), ttl)?;
+    let [certificate_data, key_data] = [&certificate, &key].map(|pem| BASE64_STANDARD.encode(pem));
+    let login = format!("client-certificate-data: {certificate_data}\nclient-key-data: {key_data}");
+    let raw = file(cluster_name, host, &authorities.server_certificate, username, &login);
+    Ok(Kubeconfig {
+        ca_pem: authorities.server_certificate,
+        client_certificate: certificate,
+        client_key: key.into(),
+        raw: raw.into(),
+    })
+}
+
+/// The file for one user of one cluster. `login` is the YAML of how that user signs in.
+pub(super) fn file(cluster_name: &str, host: &str, ca_pem: &str, username: &str, login: &str) -> String {
     let user = format!("{username}@{cluster_name}");
     let [cluster, host, user] = [cluster_name, host, &user].map(|text| flow_yaml(&text.into()));
-    let [ca_data, certificate_data, key_data] =
-        [&authorities.server_certificate, &certificate, &key].map(|pem| BASE64_STANDARD.encode(pem));
-    let raw = format!(
+    let (ca_data, login) = (BASE64_STANDARD.encode(ca_pem), login.replace('\n', "\n    "));
+    format!(
         "\
 apiVersion: v1
 kind: Config
@@ -46,8 +58,7 @@ clusters:
 users:
 - name: {user}
   user:
-    client-certificate-data: {certificate_data}
-    client-key-data: {key_data}
+    {login}
 contexts:
 - name: {cluster}
   context:
@@ -55,11 +66,5 @@ contexts:
     user: {user}
 current-context: {cluster}
 "
-    );
-    Ok(Kubeconfig {
-        ca_pem: authorities.server_certificate,
-        client_certificate: certificate,
-        client_key: key.into(),
-        raw: raw.into(),
-    })
+    )
 }

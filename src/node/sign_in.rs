@@ -3,8 +3,6 @@
 //! Users and groups are object ids. A name can be changed or given to somebody else, and a service principal has none.
 
 use azure::{Cloud, Environment};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::spec::flow_yaml;
@@ -65,34 +63,16 @@ pub fn kubeconfig(cluster_name: &str, host: &str, ca_pem: &str, sign_in: &SignIn
         Some(_) => arguments.extend(["--environment", &cloud.name]),
         None => arguments.extend(["--authority-host", &authority, "--disable-instance-discovery"]),
     }
-    let (user, arguments) = (format!("entra@{cluster_name}"), flow_yaml(&json!(arguments)));
-    let [cluster, host, user] = [cluster_name, host, &user].map(|text| flow_yaml(&text.into()));
-    let ca_data = BASE64_STANDARD.encode(ca_pem);
-    format!(
+    let login = format!(
         "\
-apiVersion: v1
-kind: Config
-clusters:
-- name: {cluster}
-  cluster:
-    server: {host}
-    certificate-authority-data: {ca_data}
-users:
-- name: {user}
-  user:
-    exec:
-      apiVersion: client.authentication.k8s.io/v1beta1
-      command: kubelogin
-      args: {arguments}
-      installHint: Install Azure's kubelogin, as with `az aks install-cli`.
-contexts:
-- name: {cluster}
-  context:
-    cluster: {cluster}
-    user: {user}
-current-context: {cluster}
-"
-    )
+exec:
+  apiVersion: client.authentication.k8s.io/v1beta1
+  command: kubelogin
+  args: {}
+  installHint: Install Azure's kubelogin, as with `az aks install-cli`.",
+        flow_yaml(&json!(arguments))
+    );
+    super::kubeconfig::file(cluster_name, host, ca_pem, "entra", &login)
 }
 
 #[cfg(test)]
