@@ -11,8 +11,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
+use super::protocol::StoreUrls;
 use super::{NodeSpec, ServerSpec, gzip, scripts, sign_in};
 use crate::spec::{AuditLog, Etcd, Machine, NodeSettings, OutboundType, Role, Script, flow_yaml};
+use crate::stored::{ApiAccess, Credentials, SignIn};
 
 /// Azure's limit, before the base64 in which it is sent.
 const MAX_BYTES: usize = 65_535;
@@ -100,14 +102,18 @@ impl NodeSpec<'_> {
     }
 }
 
+/// The settings that add files to the servers' custom data, beside those of every node.
+#[derive(Default)]
+pub struct ServerFiles {
+    pub audit_log: Option<AuditLog>,
+    pub replica: bool,
+    pub sign_in: bool,
+    pub etcd_disk_size_gb: Option<u32>,
+}
+
 /// Checks the size before Azure has named anything. The stand-ins for those names are as long as real ones and do not
 /// compress, so this counts about a kilobyte more than [`NodeSpec::custom_data`] will.
-pub fn check_size(
-    role: Role,
-    machine: &Machine,
-    settings: &NodeSettings,
-    audit_log: Option<&AuditLog>,
-) -> Result<(), TooLarge> {
+pub fn check_size(role: Role, machine: &Machine, settings: &NodeSettings, files: &ServerFiles) -> Result<(), TooLarge> {
     let mut random = fastrand::Rng::with_seed(0);
     let names: [String; 12] = std::array::from_fn(|_| (0..90).map(|_| random.alphanumeric()).collect());
     let [cluster, incarnation, server, api, client, vault, tenant, subscription, group, location, blobs, network] =
@@ -117,6 +123,12 @@ pub fn check_size(
         uuid::Uuid::nil()
     );
     let (tls_san, etcd) = (BTreeSet::new(), Etcd::default());
+    let sign_in = files.sign_in.then(|| SignIn { client_id: client.clone(), tenant_id: tenant.clone() });
+    let replica = files.replica.then(|| StoreUrls {
+        vault_url: vault.clone(),
+        container_url: blobs.clone(),
+        audience: network.clone(),
+    });
     let spec = NodeSpec {
         role,
         machine,
@@ -124,7 +136,7 @@ pub fn check_size(
         image_version: "",
         settings,
         cluster_name: cluster,
-        credentials: crate::stored::Credentials::first(incarnation),
+        credentials: Credentials::first(incarnation),
         server_url: server,
         api_url: api,
         identity_client_id: client,
@@ -138,16 +150,16 @@ pub fn check_size(
         outbound_type: OutboundType::LoadBalancer,
         auto_repair: false,
         server: (role == Role::Server).then(|| ServerSpec {
-            etcd_disk_size_gb: None,
+            etcd_disk_size_gb: files.etcd_disk_size_gb,
             tls_san: &tls_san,
             addresses: names[..4].to_vec(),
-            access: Default::default(),
+            access: ApiAccess { sign_in, ..ApiAccess::default() },
             public_api: true,
             etcd: &etcd,
             security_responder: false,
             snapshot_container_url: blobs,
-            audit_log,
-            replica: None,
+            audit_log: files.audit_log.as_ref(),
+            replica,
         }),
     };
     spec.custom_data().map(drop)

@@ -25,7 +25,7 @@ pub mod sign_in;
 mod tests;
 pub mod workloads;
 
-pub use custom_data::{TooLarge, check_size};
+pub use custom_data::{ServerFiles, TooLarge, check_size};
 pub use node_spec::{NodeSpec, ServerSpec};
 pub use pki::PkiError;
 pub use rke2_config::REVISION_LABEL;

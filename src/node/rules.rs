@@ -7,7 +7,7 @@ use serde_json::Value;
 use tfplugin::{Diagnostics, Draft, Object, Path};
 
 use super::references::vault_secrets;
-use super::{check_size, gzip, sign_in, workloads};
+use super::{ServerFiles, check_size, gzip, sign_in, workloads};
 use crate::spec::{
     AuditLog, CertificateBundle, Cluster, Cni, NodePool, NodeSettings, Rke2Config, Role, Rules, Version,
 };
@@ -28,10 +28,16 @@ const MAX_ROOTS_BYTES: usize = 44_000;
 pub fn validate_cluster(draft: &Draft<Cluster>, found: &mut Diagnostics) {
     let mut rules = Rules { draft, found };
     let settings = rules.known_settings();
-    let audit_log = rules.get::<Option<AuditLog>>("audit_log").flatten();
+    let files = ServerFiles {
+        audit_log: rules.get::<Option<AuditLog>>("audit_log").flatten(),
+        // Its id is often unknown until the replica is made.
+        replica: !draft.is_null("etcd.replica_statestore_id") && rules.is_given("etcd"),
+        sign_in: rules.is_given("entra_id"),
+        etcd_disk_size_gb: rules.get::<Option<u32>>("control_plane.etcd_disk_size_gb").flatten(),
+    };
     match settings.trusted_ca_pem.as_ref().map(check_roots) {
         Some(Err(too_large)) => rules.refuse("trusted_ca_pem", too_large),
-        _ => custom_data(&mut rules, &"control_plane".into(), Role::Server, &settings, audit_log.as_ref()),
+        _ => custom_data(&mut rules, &"control_plane".into(), Role::Server, &settings, &files),
     }
     objects(&mut rules);
 }
@@ -39,7 +45,7 @@ pub fn validate_cluster(draft: &Draft<Cluster>, found: &mut Diagnostics) {
 pub fn validate_pool(draft: &Draft<NodePool>, found: &mut Diagnostics) {
     let mut rules = Rules { draft, found };
     let settings = rules.known_settings();
-    custom_data(&mut rules, &Path::default(), Role::Agent, &settings, None);
+    custom_data(&mut rules, &Path::default(), Role::Agent, &settings, &ServerFiles::default());
 }
 
 fn check_roots(roots: &CertificateBundle) -> Result<(), String> {
@@ -60,17 +66,17 @@ fn custom_data<M: Object>(
     base: &Path,
     role: Role,
     settings: &NodeSettings,
-    audit_log: Option<&AuditLog>,
+    files: &ServerFiles,
 ) {
     fn size(text: Option<&impl ToString>) -> usize {
         text.map_or(0, |text| text.to_string().len())
     }
     let machine = rules.known_machine(base);
-    let Err(too_large) = check_size(role, &machine, settings, audit_log) else { return };
+    let Err(too_large) = check_size(role, &machine, settings, files) else { return };
     let roots = if role == Role::Server { "trusted_ca_pem" } else { "cluster_data" };
     let texts = [
         (size(settings.trusted_ca_pem.as_ref()), roots.into()),
-        (size(audit_log.and_then(|log| log.policy.as_ref())), "audit_log.policy".into()),
+        (size(files.audit_log.as_ref().and_then(|log| log.policy.as_ref())), "audit_log.policy".into()),
         (size(machine.rke2_config.as_ref()), base.attribute("rke2_config")),
         (size(machine.post_userdata.as_ref()), base.attribute("post_userdata")),
         (size(machine.pre_userdata.as_ref()), base.attribute("pre_userdata")),

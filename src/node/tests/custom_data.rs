@@ -6,7 +6,7 @@ use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
 use super::with_spec;
-use crate::node::{NodeSpec, check_size, scripts};
+use crate::node::{NodeSpec, ServerFiles, check_size, scripts};
 use crate::spec::Role;
 use crate::spec::tests::{certificate, cluster, id, large_bundle, noise};
 
@@ -190,10 +190,31 @@ fn multus_a_bare_registry_and_a_proxy_on_port_80_reach_the_node() {
 }
 
 #[test]
+fn the_plan_counts_the_files_that_a_setting_brings() {
+    let size = |mut settings: Value| {
+        settings["control_plane"]["pre_userdata"] = noise(80_000).into();
+        let mut found = tfplugin::Diagnostics::default();
+        crate::node::rules::validate_cluster(&(&cluster(settings)).into(), &mut found);
+        let text = format!("{found:?}");
+        text.split_once("would have ").unwrap().1.split_once(' ').unwrap().0.parse::<usize>().unwrap()
+    };
+    let plain = size(json!({}));
+    for (settings, least) in [
+        (json!({ "etcd": { "replica_statestore_id": id("KeyVault/vaults/other") } }), 1_000),
+        (json!({ "control_plane": { "etcd_disk_size_gb": 32 } }), 400),
+        (json!({ "entra_id": { "client_id": uuid::Uuid::max().to_string() } }), 200),
+    ] {
+        assert!(size(settings.clone()) > plain + least, "{settings}");
+    }
+}
+
+#[test]
 fn the_plan_counts_a_little_more_than_the_apply() {
     let cluster = cluster(json!({ "control_plane": { "pre_userdata": noise(80_000) } }));
     for role in [Role::Server, Role::Agent] {
-        let planned = check_size(role, &cluster.control_plane, &cluster.node_settings(), None).unwrap_err().size;
+        let planned = check_size(role, &cluster.control_plane, &cluster.node_settings(), &ServerFiles::default())
+            .unwrap_err()
+            .size;
         let applied = with_spec(&cluster, role, |spec| spec.custom_data()).unwrap_err().size;
         assert!((applied + 500..applied + 3_000).contains(&planned), "{planned} and {applied}");
     }
