@@ -62,7 +62,8 @@ fn the_reference_examples_apply_and_import_as_their_pages_say() {
             colleague.example("reference");
             colleague.write("import.tf", blocks);
             let imports = ["cluster", "nodepool", "statestore"].map(|name| format!("import rke2_{name}.example"));
-            assert_eq!(colleague.plan().changes(), imports);
+            // The example of an action has a resource that is only in the state.
+            assert_eq!(colleague.plan().changes(), [&imports[..], &["create terraform_data.release".into()]].concat());
             colleague.apply();
             assert_eq!(identities(&colleague), identities(tf));
         }
