@@ -7,7 +7,7 @@ use acceptance_tests::{STORE, Stack, Workspace};
 use serde_json::{Value, json};
 
 use super::kubectl::Kubectl;
-use super::witness::written_under;
+use super::witness::{Witnessed, under_writes};
 use super::{CLUSTER, on_real_nodes};
 
 /// One server, with a group, a network and a statestore of its own in another region.
@@ -42,7 +42,6 @@ fn assert_copy<'a>(tf: &'a Workspace<'a>, group: &str, credentials: &Value) -> K
 }
 
 #[test]
-#[ignore = "NOT RUN: it has not yet passed whole on any kind of node. Run it with --ignored"]
 fn a_drill_disturbs_no_write_and_the_replica_alone_brings_the_cluster_back() {
     on_real_nodes(|tf| {
         let [keeper, drill, heir] = [(); 3].map(|()| tf.another(tf.tool()));
@@ -67,7 +66,7 @@ fn a_drill_disturbs_no_write_and_the_replica_alone_brings_the_cluster_back() {
         let mut copy = elsewhere(tf, "drill", "10.8.0.0/24", 0);
         copy.cluster["name"] = "drill".into();
         let before = tf.report();
-        let written = written_under(&kubectl, "drill", || {
+        let Witnessed { written, .. } = under_writes(&kubectl, "drill", || {
             copy.cluster["etcd_snapshot_restore"] =
                 json!({ "statestore_id": tf.id(STORE), "name": snapshot(tf), "generation": 1 });
             copy.apply(&drill);

@@ -41,7 +41,6 @@ grep -qF -e "$key" /var/lib/rancher/rke2/server/cred/encryption-config.json && e
 "#;
 
 #[test]
-#[ignore = "NOT RUN: it has not yet passed whole on any kind of node. Run it with --ignored"]
 fn every_credential_is_rotated_under_writes_and_stays_revoked_after_a_restore() {
     Scenario::new().nodes(Nodes::Real).mirror().run(|tf| {
         configure(tf, 3, 1);
@@ -66,7 +65,8 @@ fn every_credential_is_rotated_under_writes_and_stays_revoked_after_a_restore() 
 
         for (kind, expected) in [("tokens", "401 401 kept"), ("encryption_keys", "401 401 gone")] {
             tf.edit(&format!("{kind} = 0"), &format!("{kind} = 1"));
-            let gap = under_writes(&kubectl, &format!("rotation-of-{}", kind.replace('_', "-")), || drop(tf.apply())).1;
+            let gap =
+                under_writes(&kubectl, &format!("rotation-of-{}", kind.replace('_', "-")), || drop(tf.apply())).gap;
             assert_first_secrets(tf, expected);
             assert!(gap < 30.0, "the API was away for {gap} s");
         }

@@ -12,16 +12,24 @@ use super::kubectl::Kubectl;
 /// the Deployment never has fewer than `minimum` ready pods, and prints the longest gap in service.
 #[track_caller]
 pub fn witness(kubectl: &Kubectl, name: &str, minimum: usize, change: impl FnOnce()) {
-    let printed = under_writes(kubectl, name, change).0;
+    let printed = under_writes(kubectl, name, change).printed;
     let count = |line: &str| line.strip_prefix("ready ").or(line.strip_prefix("listed "))?.parse().ok();
     let ready: Vec<usize> = printed.lines().filter_map(count).collect();
     assert!(printed.contains("ready "), "no pod moved, so the budget was not put to the test");
     assert!(ready.iter().all(|count| *count >= minimum), "the ready pods fell below {minimum}: {ready:?}");
 }
 
-/// The same without a Deployment. Gives what the witness has printed, and that gap in seconds.
+pub struct Witnessed {
+    printed: String,
+    /// The names of the ConfigMaps whose writes were acknowledged.
+    pub written: Vec<String>,
+    /// The longest gap in service, in seconds.
+    pub gap: f64,
+}
+
+/// The same without a Deployment.
 #[track_caller]
-pub fn under_writes(kubectl: &Kubectl, name: &str, change: impl FnOnce()) -> (String, f64) {
+pub fn under_writes(kubectl: &Kubectl, name: &str, change: impl FnOnce()) -> Witnessed {
     let client = start(kubectl, name);
     await_service(&client);
     change();
@@ -37,24 +45,8 @@ pub fn under_writes(kubectl: &Kubectl, name: &str, change: impl FnOnce()) -> (St
     let gap = writes.windows(2).map(|pair| pair[1].1 - pair[0].1).fold(0.0, f64::max);
     let (count, seconds) = (writes.len(), writes[writes.len() - 1].1 - writes[0].1);
     announce(&format!("{name}: {count} writes in {seconds:.0} s, none lost; longest gap in API service {gap:.1} s"));
-    (printed, gap)
-}
-
-/// Runs `work` while a client writes, and demands that no acknowledged write is lost. Gives the names of their ConfigMaps.
-#[track_caller]
-pub fn written_under(kubectl: &Kubectl, name: &str, work: impl FnOnce()) -> Vec<String> {
-    let client = start(kubectl, name);
-    await_service(&client);
-    work();
-    await_service(&client);
-    let printed = client.printed();
-    drop(client);
-
-    let (writes, stored) = (acknowledged(&printed), BTreeSet::from_iter(kubectl.names("configmaps")));
-    assert_eq!(Vec::from_iter(writes.iter().filter(|(object, _)| !stored.contains(*object))), [&("", 0.0); 0]);
-    let gap = writes.windows(2).map(|pair| pair[1].1 - pair[0].1).fold(0.0, f64::max);
-    announce(&format!("{name}: {} writes, none lost; longest gap in API service {gap:.1} s", writes.len()));
-    writes.into_iter().map(|(object, _)| object.to_owned()).collect()
+    let written = writes.iter().map(|(object, _)| (*object).to_owned()).collect();
+    Witnessed { printed, written, gap }
 }
 
 fn start(kubectl: &Kubectl, name: &str) -> Job {
