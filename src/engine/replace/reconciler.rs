@@ -27,7 +27,7 @@ pub struct Replace<'a> {
 
 pub enum Reply {
     Done,
-    Claimed(ScaleSet),
+    Claimed(Box<ScaleSet>),
     Drained(Vec<Blocked>),
 }
 
@@ -64,7 +64,7 @@ impl Reconciler for Replace<'_> {
 
     async fn execute(&self, step: &Step) -> Result<Reply> {
         match step {
-            Step::Claim => merge_again(|| self.claim()).await.map(Reply::Claimed),
+            Step::Claim => merge_again(|| self.claim()).await.map(|found| Reply::Claimed(found.into())),
             Step::Nodes(action) => {
                 // Observing may have taken minutes, in which an apply may have begun.
                 self.check_leases().await?;
@@ -80,7 +80,7 @@ impl Reconciler for Replace<'_> {
     fn finish(&mut self, step: &Step, reply: Reply) {
         let fleet = self.nodes.fleet_mut();
         match (step, reply) {
-            (_, Reply::Claimed(found)) => fleet.scale_set = Some(found),
+            (_, Reply::Claimed(found)) => fleet.scale_set = Some(*found),
             (_, Reply::Drained(blocked)) => fleet.blocked = blocked,
             (Step::Nodes(action), Reply::Done) => fleet.finish(action),
             (_, Reply::Done) => {}

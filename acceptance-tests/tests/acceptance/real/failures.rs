@@ -7,6 +7,7 @@ use acceptance_tests::{POOL, Workspace, assert_mentions};
 use serde_json::{Value, json};
 
 use super::kubectl::Kubectl;
+use super::witness::under_writes;
 use super::{CLUSTER, configure, on_real_nodes, pending_changes, run_on};
 
 #[test]
@@ -48,6 +49,15 @@ fn every_node_comes_back_from_a_reboot_and_dead_ones_are_replaced() {
         assert_eq!(kubectl.get("configmap/kept")["data"], json!({ "answer": "42" }));
 
         an_agent_that_dies_inside_its_vm_is_announced_and_replaced(tf);
+
+        let before = tf.report();
+        let old = before.servers()[0];
+        under_writes(&kubectl, "replace", || {
+            drop(tf.provider(&["replace", &tf.id(CLUSTER), &old.name]).run().success())
+        });
+        tf.report().assert_ready(3, 1);
+        assert_eq!(Vec::from_iter(before.vm_ids().difference(&tf.report().vm_ids())), [&old.vm_id]);
+        assert_eq!(tf.plan().changes(), [""; 0]);
     });
 }
 
