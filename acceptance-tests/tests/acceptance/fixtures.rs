@@ -82,9 +82,9 @@ fn open(set: &Path) {
         // that each old node is judged, and the new agent must join with the old secrets.
         let heir = tf.another(Tool::Terraform);
         heir.write("main.tf", &configuration);
-        let addresses = ["rke2_statestore.old", "rke2_cluster.old", "rke2_nodepool.old"];
+        let addresses = tf.command("terraform").args(&["state", "list"]).run().success().stdout;
         let import = |address| format!("import {{\n  to = {address}\n  id = {:?}\n}}\n", tf.id(address));
-        heir.write("import.tf", addresses.map(import).concat());
+        heir.write("import.tf", String::from_iter(addresses.lines().map(import)));
         for (workspace, stage, agents) in [(tf, "opened", 2), (&heir, "imported", 3)] {
             workspace.var("stage", stage);
             workspace.var("agents", agents);
@@ -97,11 +97,16 @@ fn open(set: &Path) {
         // Its nodes take new credentials in place, and its snapshots restore.
         let (id, opened) = (tf.id("rke2_cluster.old"), tf.report());
         let snapshot = heir.provider(&["snapshot", &id]).run().success().stdout;
-        let add = |attribute: &str| heir.edit("  cis_profile ", &format!("  {attribute}\n  cis_profile "));
-        add("rotation = { tokens = 1, encryption_keys = 1, authorities = 1 }");
+        let set = |name: &str, value: &str| {
+            heir.write(
+                &format!("{name}_override.tf"),
+                format!("resource \"rke2_cluster\" \"old\" {{ {name} = {value} }}"),
+            )
+        };
+        set("rotation", "{ tokens = 2, encryption_keys = 2, authorities = 2 }");
         heir.apply();
         assert_eq!(tf.report().vm_ids(), opened.vm_ids());
-        add(&format!("etcd_snapshot_restore = {{ name = {:?}, generation = 1 }}", snapshot.trim()));
+        set("etcd_snapshot_restore", &format!("{{ name = {:?}, generation = 1 }}", snapshot.trim()));
         heir.apply();
         let report = tf.report();
         report.assert_ready(1, 3);

@@ -24,13 +24,14 @@ fn page(name: &str) -> String {
     fs::read_to_string(repository().join(name)).expect(name)
 }
 
-/// Those in the state, of which there must be one for each of our three resources.
+/// Those in the state, of which there must be one for each of our resources.
 #[track_caller]
 pub fn identities(tf: &Workspace) -> Vec<Value> {
     let state = tf.state();
-    let all = state["resources"].as_array().unwrap().iter().map(|resource| &resource["instances"][0]["identity"]);
-    let found = Vec::from_iter(all.filter(|identity| identity["subscription_id"].is_string()).cloned());
-    assert_eq!(found.len(), 3, "{found:?}");
+    let is_ours = |it: &&Value| it["mode"] == "managed" && it["type"].as_str().unwrap().starts_with("rke2_");
+    let ours = state["resources"].as_array().unwrap().iter().filter(is_ours);
+    let found = Vec::from_iter(ours.map(|resource| resource["instances"][0]["identity"].clone()));
+    assert!(found.len() >= 3 && found.iter().all(|identity| identity["subscription_id"].is_string()), "{found:?}");
     found
 }
 
