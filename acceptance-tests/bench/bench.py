@@ -32,7 +32,7 @@ def main() -> int:
     parser.add_argument("--binaries", type=Path, required=True, help="the folder of the provider and the sandbox")
     parser.add_argument("--runs", type=int, default=7, help="how often to time a short command")
     parser.add_argument("--create-speed", type=float, default=1, help="the sandbox's speed for `create`")
-    parser.add_argument("--upgrade-speed", type=float, default=5, help="the sandbox's speed for timing `upgrade`")
+    parser.add_argument("--upgrade-speed", type=float, default=1, help="the sandbox's speed for timing `upgrade`")
     parser.add_argument("--scale-speed", type=float, default=20, help="the sandbox's speed for `scale` and `large`")
     parser.add_argument("--agents", type=int, nargs=2, default=[100, 1000], help="the two sizes for `scale`")
     given = parser.parse_args()
