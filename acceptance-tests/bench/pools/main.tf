@@ -47,4 +47,7 @@ resource "rke2_nodepool" "general" {
   cluster_data = rke2_cluster.demo.cluster_data
   node_count   = var.agents_per_pool
   subnet_id    = var.large_subnet_id
+
+  # Five thousand of the default size are over the sandbox's quota.
+  vm_size = var.large_subnet_id == null ? null : "Standard_D2s_v5"
 }
