@@ -11,8 +11,9 @@ fn a_snapshot_is_restored_in_place_and_outlives_every_server_and_then_the_cluste
     on_real_nodes(|tf| {
         configure(tf, 1, 1);
         if tf.nodes() == Nodes::Rke2 {
-            // These VMs have no block devices, so a bind mount stands in for etcd's own disk.
-            let hook = "mkdir -p /srv/db /var/lib/rancher/rke2/server/db; mount --bind /srv/db /var/lib/rancher/rke2/server/db";
+            // These VMs have no block devices, so a mount point stands in for etcd's own disk. The folder is bound to itself,
+            // since the checker reads it from outside.
+            let hook = "db=/var/lib/rancher/rke2/server/db; mkdir -p $db; mount --bind $db $db";
             tf.edit("{ node_count = 1", &format!("{{ node_count = 1, pre_userdata = {hook:?}"));
         }
         tf.apply();
