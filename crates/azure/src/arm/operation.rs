@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use azure_core::http::Method;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use url::Url;
 
 use super::{Call, address, object};
@@ -16,6 +16,9 @@ use crate::{Error, Result};
 
 /// Between polls, where Azure asks for no pause. Compute refills an operation's polls at one in four seconds.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(4));
+
+/// Compute refills a scale set's reads at one in five seconds, and the cloud controller needs some of them.
+const READ_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Azure gives up on a VM's extensions after 90 minutes, and nothing that we ask of it takes longer.
 const LONGEST_WAIT: Duration = Duration::from_mins(100);
@@ -30,6 +33,8 @@ pub struct Operation {
     watch: Option<Watch>,
     next_poll: Instant,
     backoff: Backoff,
+    /// The resource is read during a long pause, to see the end sooner. That stops once it has shown an end.
+    reads_resource: bool,
     secrets: Vec<String>,
 }
 
@@ -88,7 +93,8 @@ impl Operation {
         };
         let next_poll = Instant::now() + reply.retry_after().unwrap_or_default();
         let backoff = Backoff::new(PAUSES.0, PAUSES.1);
-        Ok(Self { call, method, url, body, watch, next_poll, backoff, secrets })
+        let reads_resource = is_write && state == Some(State::Running) && matches!(watch, Some(Watch::Status { .. }));
+        Ok(Self { call, method, url, body, watch, next_poll, backoff, reads_resource, secrets })
     }
 
     /// Polls less often, for work that `usually` takes so long.
@@ -111,8 +117,11 @@ impl Operation {
     pub async fn until(&mut self, deadline: Instant) -> Result<Option<Value>> {
         let Some(watch) = &self.watch else { return Ok(Some(self.body.clone())) };
         loop {
-            if self.next_poll.min(deadline) > Instant::now() {
-                sleep_until(self.next_poll.min(deadline)).await;
+            let due = self.next_poll.min(deadline);
+            if self.reads_resource && due > Instant::now() + 2 * READ_INTERVAL {
+                self.reads_resource = timeout_at(due, self.resource_settled()).await.is_err();
+            } else if due > Instant::now() {
+                sleep_until(due).await;
             }
             let reply = match self.poll(watch).await {
                 Ok(reply) => reply,
@@ -125,6 +134,18 @@ impl Operation {
             }
             let asked = reply.retry_after().filter(|asked| !asked.is_zero());
             self.next_poll = Instant::now() + asked.unwrap_or_else(|| self.backoff.pause());
+        }
+    }
+
+    /// Returns once the resource's own state is final. Compute asks for pauses of up to a minute, however near the end is.
+    /// Only the operation tells how it ended, since that state may be another writer's.
+    async fn resource_settled(&self) {
+        loop {
+            sleep(READ_INTERVAL).await;
+            let resource = self.poll(&Watch::Resource).await.and_then(|reply| reply.json()).unwrap_or_default();
+            if State::of(provisioning_state(&resource)).is_some_and(|state| state != State::Running) {
+                return;
+            }
         }
     }
 

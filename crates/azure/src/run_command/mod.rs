@@ -152,7 +152,8 @@ impl RunCommands {
             Err(error) => return Err(error),
         }
         let limit = Duration::from_secs(command.properties["timeoutInSeconds"].as_u64().unwrap_or_default());
-        let (began, mut pause) = (Instant::now(), (self.quickest() / 8).clamp(FASTEST_POLL, SLOWEST_POLL));
+        // The first polls spend the reads that were refilled while the command started.
+        let (began, mut pause) = (Instant::now(), (self.quickest() / 16).clamp(FASTEST_POLL, SLOWEST_POLL));
         let (mut last_sign, mut is_alive) = (began, true);
         while began.elapsed() < limit + LAST_REPORT {
             let Some(view) = self.view(id).await? else {
@@ -174,7 +175,7 @@ impl RunCommands {
                 }
                 _ => sleep(pause).await,
             }
-            pause = (pause * 2).min(SLOWEST_POLL);
+            pause = (pause * 5 / 4).min(SLOWEST_POLL);
         }
         Ok(Outcome::Failed("the VM's agent never reported its end".into()))
     }

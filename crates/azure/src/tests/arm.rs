@@ -55,12 +55,12 @@ async fn follows_each_polling_style_to_the_result() {
             "PATCH",
             vec![
                 started(200, resource("Updating")).with("Retry-After", "10"),
-                running().with("Retry-After", "61"),
+                running().with("Retry-After", "20"),
                 running().with("Retry-After", "0"),
                 status("Succeeded"),
                 reply(200, done),
             ],
-            "thing@0 status@10000 status@71000 status@71050 thing@71050",
+            "thing@0 status@10000 status@30000 status@30050 thing@30050",
             done,
         ),
         ("PUT", vec![located(), located(), reply(200, done)], "thing@0 location@0 location@50 thing@50", done),
@@ -91,6 +91,33 @@ async fn follows_each_polling_style_to_the_result() {
     ];
     for (method, answers, requests, result) in cases {
         assert_eq!(&check(method, &answers, requests).await.unwrap(), result, "{requests}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_pause_ends_once_when_the_resource_has_settled() {
+    let pause = |seconds| status("InProgress").with("Retry-After", seconds);
+    let (done, busy) = (|| reply(200, resource("Succeeded")), || reply(200, resource("Updating")));
+    let cases = [
+        (vec![busy(), done(), status("Succeeded"), done()], "thing@20000 thing@30000 status@30000 thing@30000", true),
+        // What was asked holds while the resource is busy, or cannot be read.
+        (
+            vec![busy(), refusal(403, "AuthorizationFailed"), busy(), status("Succeeded"), done()],
+            "thing@20000 thing@30000 thing@40000 status@47000 thing@47000",
+            true,
+        ),
+        // The resource's state was another writer's.
+        (
+            vec![done(), pause("61"), status("Succeeded"), done()],
+            "thing@20000 status@20000 status@81000 thing@81000",
+            true,
+        ),
+        (vec![done(), status("Failed")], "thing@20000 status@20000", false),
+    ];
+    for (later, requests, succeeds) in cases {
+        let first = vec![started(200, resource("Updating")).with("Retry-After", "10"), pause("37")];
+        let result = check("PUT", &[first, later].concat(), &format!("thing@0 status@10000 {requests}")).await;
+        assert_eq!(result.is_ok(), succeeds, "{requests}");
     }
 }
 
