@@ -33,6 +33,7 @@ fn a_secret_is_the_same_by_its_url_and_by_its_id() {
 
 #[test]
 fn a_policy_that_the_api_server_would_refuse_or_misread_is_refused() {
+    refused::<AuditPolicy>("as file() does", &["./audit-policy.yaml"]);
     refused::<AuditPolicy>("starts with", &["", "apiVersion: audit.k8s.io/v1beta1\nkind: Policy"]);
     for (rules, reason) in [
         ("", "at least one rule"),

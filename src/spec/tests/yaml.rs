@@ -82,7 +82,8 @@ fn config_refusals() {
     refused::<Rke2Config>("whole one", &["v: 1.5"]);
     refused::<Rke2Config>("takes one", &["log: [a, b]", "debug: true\nDEBUG: false"]);
     refused::<Rke2Config>("leading hyphens", &["--debug: true", "debug=true: a"]);
-    refused::<Rke2Config>("must be a map", &["config.yaml", "- a"]);
+    refused::<Rke2Config>("must be a map", &["- a"]);
+    refused::<Rke2Config>("as file() does", &["config.yaml", "ZGVidWc6IHRydWUK"]);
     refused::<Rke2Config>("Line 2 has a no-break space", &["v: 1\ndebug:\u{a0}true\nlog: a"]);
     refused::<Rke2Config>("several documents", &["debug: true\n---\nv: 1"]);
     refused::<Rke2Config>("line 2", &["a: hunter2\nb: 'c"]);

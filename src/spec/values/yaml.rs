@@ -177,6 +177,11 @@ pub(super) fn map(text: &str, options: Options) -> Result<serde_json::Map<String
     match (documents.next(), documents.next()) {
         (None, _) => Ok(serde_json::Map::new()),
         (Some(Value::Object(map)), None) => Ok(map),
+        (Some(Value::String(_)), None) => {
+            Err("The YAML must be a map, with lines such as `key: value`. Give the text \
+             itself, as file() does, and not a path or base64."
+                .into())
+        }
         (Some(_), None) => Err("The YAML must be a map, with lines such as `key: value`.".into()),
         (Some(_), Some(_)) => Err("The YAML has several documents. Merge them into one, without `---`.".into()),
     }
