@@ -239,7 +239,7 @@ impl fmt::Display for Few<'_> {
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Done => f.write_str("nothing is left to do"),
+            Self::Done => f.write_str("finishing, with no node left to change"),
             Self::Act(action) => action.fmt(f),
             Self::Wait(wait) => wait.fmt(f),
             Self::Refuse(refusal) => refusal.fmt(f),

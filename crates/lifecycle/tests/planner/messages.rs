@@ -51,7 +51,7 @@ fn each_step_is_one_line() {
         (Wait::Cluster, "waiting for a server to answer"),
     ];
     check(|wait| Decision::Wait(wait).to_string(), &waits);
-    check(|done| done.to_string(), &[(Decision::Done, "nothing is left to do")]);
+    check(|done| done.to_string(), &[(Decision::Done, "finishing, with no node left to change")]);
 }
 
 #[test]
