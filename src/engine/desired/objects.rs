@@ -68,7 +68,8 @@ impl Cluster {
         self.workloads(&External::default()).names().collect()
     }
 
-    /// No name depends on the cloud or the identity, so a plan can tell them without Azure.
+    /// Those that a plan can tell without Azure. The autoscaler's ConfigMap in a custom cloud is not among them, so an
+    /// apply that drops it leaves it for the next plan to announce.
     pub fn addon_names(&self) -> Vec<String> {
         self.addon_set(self.rke2_version.minor(), None, None).names().collect()
     }
