@@ -212,7 +212,9 @@ fn can_spare(desired: &Desired, vms: &[Vm], worst: &Vm) -> bool {
     // No old server goes until a new one has shown that the revision works. What an earlier attempt left need not
     // wait for that, or each failed apply would add a voter.
     let failed_attempt = worst.boot.failed() || !worst.ready() && ready().count() >= desired.count;
-    vms.len() > desired.count && (failed_attempt || ready().any(|vm| !desired.announced.rolls(vm)))
+    // Nor need the extra server of a roll that was cut off, which makes their number even and etcd no safer.
+    let is_surging = vms.len().is_multiple_of(2) && ready().count() == vms.len();
+    vms.len() > desired.count && (failed_attempt || is_surging || ready().any(|vm| !desired.announced.rolls(vm)))
 }
 
 /// The next step in taking one server away: its pods, its member, then its VM. A dead voter goes before the pods, so

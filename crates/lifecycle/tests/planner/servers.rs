@@ -170,6 +170,16 @@ fn no_old_server_goes_before_a_new_one_is_ready() {
 }
 
 #[test]
+fn a_roll_that_finds_the_extra_server_of_another_adds_no_second() {
+    let cases = [
+        (": a old leader; b old; c old; d old", "Drain { nodes: [b], force: false }"),
+        ("count=1: a old leader; b old", "Drain { nodes: [b], force: false }"),
+        ("count=5: a old; b old; c old; d old", "Add(1)"),
+    ];
+    check(plan, &cases);
+}
+
+#[test]
 fn a_roll_takes_one_step_at_a_time() {
     let cases = [
         ("unsaved: a; b; c", "Done"),

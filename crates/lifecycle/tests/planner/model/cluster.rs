@@ -83,7 +83,9 @@ impl Cluster {
         assert!(fleet.run.snapshot, "takes a voter away without a snapshot");
         let proven = fleet.count(|other| other.id != machine.id && !fleet.rolls(other) && other.ready()) > 0;
         let useless = machine.flaw == Flaw::PostHook || !machine.ready() && fleet.count(Machine::ready) >= self.count;
-        assert!(proven || useless, "takes an old server away before a new one is Ready");
+        // No configuration has an even number, so one of them is what an earlier roll has added.
+        let extra = fleet.count(votes).is_multiple_of(2) && fleet.count(Machine::ready) == fleet.count(votes);
+        assert!(proven || useless || extra, "takes an old server away before a new one is Ready");
     }
 
     fn remove_member(&mut self, id: &str, survivor: &str) {
