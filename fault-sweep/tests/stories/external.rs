@@ -203,6 +203,23 @@ fn no_server_goes_before_its_audit_lines_and_they_outlive_the_cluster() {
 }
 
 #[test]
+fn a_server_is_asked_again_for_its_last_audit_lines_if_azure_refuses_a_command() {
+    for (write, verb) in [(1, "status"), (3, "flush")] {
+        story(|story| {
+            let mut stack = Stack::new(1, 0);
+            stack.cluster["audit_log"] = json!({});
+            story.apply(&stack);
+            let before = story.report();
+            story.fault(&format!("fail-write {write}"));
+            assert!(!story.destroy().contains("audit lines"));
+            let report = story.report();
+            let tries = report.writes_since(&before).into_iter().filter(|request| request.runs(verb));
+            assert_eq!(Vec::from_iter(tries.map(|request| request.status)), [400, 201]);
+        });
+    }
+}
+
+#[test]
 fn roles_that_somebody_else_assigns_are_named_and_left_alone() {
     story(|story| {
         let (mut stack, (group, vault)) = (Stack::new(1, 0), other_team(story));

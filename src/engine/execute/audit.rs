@@ -4,10 +4,14 @@ use lifecycle::Vm;
 use lifecycle::audit::{Flush, Logging};
 
 use crate::engine::client::NodeClient;
+use crate::engine::reconcile::retry;
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
 use crate::infra::Instance;
 use crate::node::protocol::{Flushed, Request};
+
+/// How often a server is asked before it is deleted, if the command does not reach it.
+const LAST_TRIES: u32 = 3;
 
 /// Fails if the server says that it cannot. One that says nothing is no better off for staying.
 pub async fn require(client: &NodeClient<'_>, server: &Instance) -> Result<()> {
@@ -32,12 +36,13 @@ pub async fn require(client: &NodeClient<'_>, server: &Instance) -> Result<()> {
 /// For servers that are deleted in any case. It warns of each whose lines may go with it.
 pub async fn attempt(run: &Run<'_>, client: &NodeClient<'_>, logging: Logging, servers: Vec<(&Instance, Vm)>) {
     let attempts = servers.iter().map(|(server, vm)| async move {
+        let flush = || client.order(server, None, Request::Flush { patience: 30 });
         let detail = match logging.before_deleting(vm) {
             Flush::Skip => return,
             Flush::Unreachable => {
                 "It could not be asked for them. While it ran, it sent new lines every 15 seconds.".into()
             }
-            Flush::Try => match client.order(server, None, Request::Flush { patience: 30 }).await {
+            Flush::Try => match retry(run, LAST_TRIES, flush).await {
                 Ok(Flushed { unsent: 0, .. }) => return,
                 Ok(Flushed { unsent, message }) => {
                     format!("It could not send {unsent}: {}", message.unwrap_or_default())
