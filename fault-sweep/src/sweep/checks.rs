@@ -22,6 +22,11 @@ pub fn resource_ids(report: &Report) -> BTreeSet<String> {
     report.resources.iter().filter_map(|resource| Some(resource["id"].as_str()?.to_lowercase())).collect()
 }
 
+/// Whether a resource is the storage account of the cluster's issuer, or is in it.
+pub fn is_issuer(id: &str) -> bool {
+    id.contains("/demooidc")
+}
+
 /// The clusters' objects, by the names that a plan gives them, such as `Deployment.apps shop/cart`.
 pub fn objects(clusters: &[Value]) -> BTreeMap<String, &Value> {
     let name = |object: &Value| {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use acceptance_tests::Stack;
 use serde_json::{Value, json};
 
+use super::access::Access;
+
 pub const VERSIONS: [&str; 4] = ["v1.34.3+rke2r1", "v1.35.2+rke2r1", "v1.35.7+rke2r1", "v1.36.3+rke2r1"];
 
 /// The servers' scale set.
@@ -63,10 +65,15 @@ pub struct Config {
     pub restore: Option<(String, u32)>,
     /// The numbers for the tokens, the encryption keys and the authorities.
     pub rotation: [u32; 3],
+    pub access: Access,
 }
 
 impl Config {
     pub fn choose(chance: &mut fastrand::Rng) -> Self {
+        let mut access = Access::default();
+        if chance.bool() {
+            access.choose(chance);
+        }
         Self {
             extent: Extent::Everything,
             version: 0,
@@ -86,6 +93,7 @@ impl Config {
             protected: false,
             restore: None,
             rotation: [0; 3],
+            access,
         }
     }
 
@@ -156,6 +164,7 @@ impl Config {
         if has_chart {
             cluster["helm_charts"]["web"] = json!({ "chart": "web", "repo": "https://charts.example.test" });
         }
+        self.access.write(cluster);
     }
 
     fn pool(&self, count: usize) -> Value {

@@ -62,6 +62,11 @@ impl Contract {
         contract
     }
 
+    /// That of the command `replace`, for a node of this scale set.
+    pub fn replacing(scale_set: &str) -> Self {
+        Self { causes: [(scale_set.to_owned(), vec![Cause::Any])].into(), ..Self::default() }
+    }
+
     /// Whether a warning names this object, in full, as one that will be deleted.
     pub fn deletes(&self, object: &str) -> bool {
         let goes_on = |rest: &str| rest.starts_with(|next: char| next.is_alphanumeric() || "-/".contains(next));

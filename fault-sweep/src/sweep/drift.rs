@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use acceptance_tests::CLUSTER;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use sandbox_azure::json::{at, items, items_mut, members, text};
 use sandbox_azure::{cloud, id};
 use serde_json::{Value, json};
 
-use super::Story;
 use super::config::SERVERS;
+use super::{Story, access, checks};
 
 const BALANCERS: &str = "Microsoft.Network/loadBalancers";
 const ADDRESSES: &str = "Microsoft.Network/publicIPAddresses";
@@ -79,7 +79,7 @@ impl Story {
 
     pub async fn write_tags(&self, id: &str, tags: Value) -> Result<()> {
         let body = json!({ "properties": { "tags": tags } });
-        self.arm("PUT", &format!("{id}/providers/Microsoft.Resources/tags/default"), Some(body)).await
+        self.arm("PUT", &format!("{id}/providers/Microsoft.Resources/tags/default"), Some(body)).await.map(drop)
     }
 
     /// Those of an identity that is gone do not count, and nor do the caller's own, which no plan shows.
@@ -106,7 +106,7 @@ impl Story {
             .iter_mut()
             .filter(|(key, _)| ENTRIES.contains(&key.as_str()))
             .for_each(|(_, entries)| *entries = json!([]));
-        self.arm("PUT", text(&resource["id"]), Some(resource.clone())).await
+        self.arm("PUT", text(&resource["id"]), Some(resource.clone())).await.map(drop)
     }
 
     /// Azure deletes nothing that is in use, so this first takes away what refers to it.
@@ -124,7 +124,7 @@ impl Story {
             self.arm("DELETE", id, None).await?;
         }
         self.may_lose_data |= kind == SCALE_SETS && name == SERVERS;
-        if kind == ACCOUNTS {
+        if kind == ACCOUNTS && !checks::is_issuer(id) {
             (self.backup, self.snapshots) = (None, Vec::new());
         }
         self.witness.forget_protection();
@@ -170,7 +170,7 @@ impl Story {
         ];
         let edit = &edits[self.chance.usize(..edits.len())];
         self.tell_of("outside: a model is edited", &format!("{} {edit}", text(&scale_set["name"])));
-        self.arm("PATCH", text(&scale_set["id"]), Some(edit.clone())).await
+        self.arm("PATCH", text(&scale_set["id"]), Some(edit.clone())).await.map(drop)
     }
 
     /// Servers are only added, since Azure's choice of one to take away may cost the quorum.
@@ -179,11 +179,12 @@ impl Story {
         let wanted = if name != SERVERS && size > 0 && self.chance.bool() { size - 1 } else { size + 1 };
         self.tell_of("outside: a capacity is changed", &format!("{name} to {wanted}"));
         self.witness.resized(name, size.max(wanted) as usize);
-        self.arm("PATCH", text(&scale_set["id"]), Some(json!({ "sku": { "capacity": wanted } }))).await
+        self.arm("PATCH", text(&scale_set["id"]), Some(json!({ "sku": { "capacity": wanted } }))).await.map(drop)
     }
 
     fn resources(&self, kind: &str) -> Vec<Value> {
         let mut resources = self.sandbox.azure().resources(kind);
+        resources.retain(|it| !access::is_teams(text(&it["id"])));
         // A role's name is a hash of ids that differ from run to run.
         resources.sort_by_key(|it| it["properties"]["roleDefinitionId"].as_str().map(str::to_owned));
         resources
@@ -199,12 +200,6 @@ impl Story {
         resources.retain(|it| it["properties"]["principalId"] != cloud::CLIENT_OBJECT_ID);
         resources.retain(|it| !self.is_stale(it));
         self.chance.choice(resources).with_context(|| format!("there are no {kind}"))
-    }
-
-    async fn arm(&self, method: &str, path: &str, body: Option<Value>) -> Result<()> {
-        let outcome = self.sandbox.arm(method, path, body).await?;
-        ensure!(outcome.status < 400, "the story's own {method} of {path} failed: {}", outcome.body);
-        Ok(())
     }
 }
 

@@ -25,10 +25,12 @@ pub enum Episode {
     Protection,
     Drift,
     Rotation,
+    Access,
+    Replace,
 }
 
 /// Each episode, and how often it is chosen.
-const WEIGHTS: [(Episode, usize); 13] = [
+const WEIGHTS: [(Episode, usize); 15] = [
     (Episode::Change, 5),
     (Episode::Revert, 3),
     (Episode::Restore, 4),
@@ -42,6 +44,8 @@ const WEIGHTS: [(Episode, usize); 13] = [
     (Episode::Protection, 2),
     (Episode::Drift, 7),
     (Episode::Rotation, 6),
+    (Episode::Access, 4),
+    (Episode::Replace, 3),
 ];
 
 /// How often an apply is tried against a lasting fault. That is more than the snapshots that are kept.
@@ -103,12 +107,15 @@ impl Story {
             Episode::Protection => self.protect().await,
             Episode::Drift => self.drift().await,
             Episode::Rotation => self.rotate().await,
+            Episode::Access => self.change_access().await,
+            Episode::Replace => self.replace_node().await,
         }
     }
 
     /// Makes any edit to the configuration.
     pub(super) fn edit(&mut self) {
-        match self.chance.usize(..9) {
+        match self.chance.usize(..10) {
+            9 => self.edit_access(),
             8 => {
                 self.config.has_moved ^= true;
                 self.tell("edit: a move to other scale sets");
@@ -160,6 +167,9 @@ impl Story {
         } else if self.chance.usize(..3) == 0 {
             self.tell("a reverted move");
             self.config.has_moved ^= true;
+        } else if self.chance.usize(..3) == 0 {
+            self.tell("a reverted edit of access");
+            self.edit_access();
         } else {
             self.tell("a reverted upgrade");
             self.perhaps_back_up().await?;

@@ -6,10 +6,12 @@
 //! | Module | Job |
 //! |---|---|
 //! | `config`, `episodes`, `faults`, `drift` | What the user writes, and what happens to it |
+//! | `access`, `replace`, `rotation` | The episodes that have checks of their own |
 //! | `operator`, `advice` | Planning and applying until the plan is empty, and taking the ways on that errors name |
 //! | `contract`, `witness` | What a plan announced, and whether its apply kept to that |
 //! | `checks` | What must hold once the plan is empty |
 
+mod access;
 mod advice;
 mod checks;
 mod config;
@@ -18,6 +20,7 @@ mod drift;
 mod episodes;
 mod faults;
 mod operator;
+mod replace;
 mod rotation;
 mod witness;
 
@@ -26,7 +29,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use acceptance_tests::{CLUSTER, STORE};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::FutureExt;
 use sandbox_azure::Sandbox;
 use sandbox_azure::json::{items, text};
@@ -70,6 +73,8 @@ struct Story {
     landscape: BTreeSet<String>,
     /// The objects that users have written, and that no step may lose.
     markers: BTreeSet<String>,
+    /// What the other team's vault holds now.
+    password: String,
     /// The snapshots that were last listed, newest first, and how many changes have been made since.
     snapshots: Vec<String>,
     changes: usize,
@@ -111,7 +116,7 @@ impl Story {
         let (sandbox, witness) = Witness::start(seed)?;
         let mut chance = fastrand::Rng::with_seed(seed);
         Ok(Self {
-            landscape: checks::resource_ids(&sandbox.report().await),
+            landscape: BTreeSet::new(),
             config: Config::choose(&mut chance),
             untaints: chance.bool(),
             sandbox,
@@ -125,6 +130,7 @@ impl Story {
             restores: 0,
             unfinished: None,
             markers: BTreeSet::new(),
+            password: String::new(),
             snapshots: Vec::new(),
             changes: 0,
             disturbed: None,
@@ -140,6 +146,8 @@ impl Story {
         let episodes = Vec::from_iter((0..count).map(|_| Episode::choose(&mut self.chance)));
         episodes.iter().for_each(|episode| episode.prepare(&mut self.config, &mut self.chance));
 
+        self.build_team().await?;
+        self.landscape = checks::resource_ids(&self.sandbox.report().await);
         self.begin_or_end("create").await?;
         for episode in episodes {
             self.write_marker().await?;
@@ -184,6 +192,7 @@ impl Story {
     async fn back_up(&mut self) -> Result<()> {
         let wire = self.connect(Troubles::default());
         let name = provider::snapshot(&wire, text(&self.state.attributes(CLUSTER)["id"])).await?;
+        self.check_replica(&name).await?;
         self.backup = Some(Backup { name, version: self.config.version, markers: self.markers.clone() });
         self.changes += 1;
         self.check_snapshots().await?;
@@ -192,12 +201,23 @@ impl Story {
 
     /// Lists the snapshots, and demands that none has gone before its time since they were last listed.
     async fn check_snapshots(&mut self) -> Result<()> {
-        let settings = json!({ "statestore_id": self.state.attributes(STORE)["id"] });
-        let listed = terraform::read(&self.connect(Troubles::default()), "rke2_snapshots", settings).await;
-        let listed = listed.map_err(|outcome| anyhow!("the snapshots cannot be listed: {}", outcome.errors()))?;
-        let names = items(&listed["snapshots"]).iter().map(|snapshot| text(&snapshot["name"]).to_owned());
-        let before = std::mem::replace(&mut self.snapshots, names.collect());
+        let names = self.list_snapshots(text(&self.state.attributes(STORE)["id"])).await?;
+        let before = std::mem::replace(&mut self.snapshots, names);
         let changes = std::mem::take(&mut self.changes) + if self.config.keeps_few { 0 } else { SCHEDULED };
         checks::snapshots(&before, &self.snapshots, self.config.retention(), changes)
+    }
+
+    async fn list_snapshots(&mut self, statestore_id: &str) -> Result<Vec<String>> {
+        let settings = json!({ "statestore_id": statestore_id });
+        let listed = terraform::read(&self.connect(Troubles::default()), "rke2_snapshots", settings).await;
+        let listed = listed.map_err(|outcome| anyhow!("the snapshots cannot be listed: {}", outcome.errors()))?;
+        Ok(items(&listed["snapshots"]).iter().map(|snapshot| text(&snapshot["name"]).to_owned()).collect())
+    }
+
+    /// A request of somebody else's, which must succeed.
+    async fn arm(&self, method: &str, path: &str, body: Option<Value>) -> Result<Value> {
+        let outcome = self.sandbox.arm(method, path, body).await?;
+        ensure!(outcome.status < 400, "the story's own {method} of {path} failed: {}", outcome.body);
+        Ok(outcome.body)
     }
 }

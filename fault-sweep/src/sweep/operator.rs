@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::config::{Config, Extent};
 use super::contract::Contract;
 use super::witness::Witness;
-use super::{Story, checks, faults};
+use super::{Story, access, checks, faults};
 use crate::terraform::{Configuration, Plan, State};
 use crate::wire::{Troubles, Wire};
 
@@ -217,12 +217,16 @@ impl Story {
     }
 
     async fn check(&mut self) -> Result<()> {
+        for address in self.state.addresses() {
+            self.sandbox.client_stored(&format!("the state of {address}"), &self.state.attributes(address).to_string());
+        }
         let report = self.sandbox.report().await;
         self.tally.insert("requests", report.requests.len() as u64);
         ensure!(report.violations.is_empty(), "violations: {:?}", report.violations);
         match self.config {
             Config { extent: Extent::Everything, .. } => {
                 checks::converged(&report, &self.config, &self.markers, &self.witness)?;
+                self.check_access(&report).await?;
                 for address in [STORE, CLUSTER] {
                     let is_protected = self.state.attributes(address)["deletion_protection"] == true;
                     ensure!(is_protected == self.config.protected, "protection: {address} is not as configured");
@@ -230,7 +234,8 @@ impl Story {
             }
             Config { extent: Extent::Statestore, .. } => ensure!(report.vms.is_empty(), "VMs outlive their cluster"),
             Config { extent: Extent::Nothing, .. } => {
-                let left = Vec::from_iter(checks::resource_ids(&report).difference(&self.landscape).cloned());
+                let mut left = checks::resource_ids(&report);
+                left.retain(|id| !self.landscape.contains(id) && !access::is_teams(id));
                 ensure!(left.is_empty(), "the destroy left {left:?}");
             }
         }

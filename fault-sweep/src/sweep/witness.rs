@@ -202,13 +202,16 @@ impl Record {
             self.custom_data.insert(name.to_owned(), data.to_owned());
         }
         let capacity = |resource: &Option<Value>| Some(resource.as_ref()?["sku"]["capacity"].as_u64()? as usize);
-        if let Some(allowance) = self.allowances.get(name).filter(|_| id::top(resource_id) == resource_id)
-            && let Some(size) =
-                capacity(after).filter(|size| *size > allowance.most().max(capacity(before).unwrap_or(0)))
+        // A restore deletes no server until a new one has checked the snapshot, not even the extra one of a roll.
+        let restorer = usize::from(name == SERVERS && self.is_starting_over);
+        let most = self.allowances.get(name).map(|allowance| allowance.most() + restorer);
+        if let Some(most) = most.filter(|_| id::top(resource_id) == resource_id)
+            && let Some(size) = capacity(after).filter(|size| *size > most.max(capacity(before).unwrap_or(0)))
         {
-            self.breach(format!("surge: {name} was raised to {size} VMs, and may have {}", allowance.most()));
+            self.breach(format!("surge: {name} was raised to {size} VMs, and may have {most}"));
         }
         let owner = match id::name(resource_id.rsplit_once('/').map_or("", |(kind, _)| kind)) {
+            _ if checks::is_issuer(resource_id) => return,
             "vaults" | "storageAccounts" | "containers" => STORE,
             "loadBalancers" | "virtualMachineScaleSets" if [SERVERS, "demo-api", "demo"].contains(&name) => CLUSTER,
             _ => return,
@@ -287,6 +290,14 @@ impl Nodes for Witness {
 
     async fn probe_health(&self) {
         self.nodes.probe_health().await;
+    }
+
+    async fn exec(&self, vm: &Vm, arguments: Vec<String>) -> anyhow::Result<CommandOutput> {
+        self.nodes.exec(vm, arguments).await
+    }
+
+    fn client_stored(&self, place: &str, text: &str) {
+        self.nodes.client_stored(place, text);
     }
 
     fn faults(&self) -> Vec<&'static str> {
