@@ -19,6 +19,9 @@ use crate::infra::{all, backoff};
 /// How many attempts in a row may fail in a way that can pass. Those that Azure has a budget for are not counted.
 pub const ATTEMPTS: u32 = 6;
 
+/// The same for a command whose failure is only warned of, and which no later apply sends again.
+pub const FEW_ATTEMPTS: u32 = 3;
+
 /// How often the same steps may be taken, with none other between, before they count as having no effect.
 const REPEATS: u32 = 10;
 

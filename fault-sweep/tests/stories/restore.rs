@@ -158,3 +158,24 @@ fn another_cluster_takes_a_snapshot_only_with_the_same_network_and_without_its_n
         assert_eq!(story.report().cluster().object("Namespace", "shop"), None);
     });
 }
+
+#[test]
+fn an_agent_is_told_again_to_restart_if_azure_refuses_the_command() {
+    let restore = |refused: Option<usize>| {
+        let mut restarts = Vec::new();
+        story(|story| {
+            let mut stack = Stack::new(1, 1);
+            story.apply(&stack);
+            stack.cluster["etcd_snapshot_restore"] = json!({ "name": story.snapshot(), "generation": 1 });
+            let before = story.report();
+            refused.inspect(|write| story.fault(&format!("fail-write {write}")));
+            assert!(!story.apply(&stack).contains("was not restarted"));
+            let report = story.report();
+            let writes = (1..).zip(report.writes_since(&before));
+            restarts.extend(writes.filter(|(_, it)| it.runs("restart")).map(|(write, it)| (write, it.status)));
+        });
+        restarts
+    };
+    let write = restore(None)[0].0;
+    assert_eq!(Vec::from_iter(restore(Some(write)).into_iter().map(|(_, status)| status)), [400, 201]);
+}

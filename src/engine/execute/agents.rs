@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::nodes;
 use crate::engine::client::{NodeClient, Reply};
 use crate::engine::observe::Agents;
+use crate::engine::reconcile::{FEW_ATTEMPTS, retry};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
 use crate::infra::{ClusterIds, Instance, ScaleSets, all, fan_out};
@@ -99,7 +100,8 @@ async fn order(agents: &Agents<'_>, request: Request) -> Result<()> {
 /// Restarts agents for the restore that `id` names. One that fails keeps no other from its turn.
 pub async fn restart(run: &Run<'_>, agents: &Agents<'_>, names: &[String], id: &str) -> Result<()> {
     let restarts = Vec::from_iter(agents.fleet.named(names).into_iter().map(|vm| async move {
-        match agents.control_plane.client.order(vm, None, Request::Restart { id: id.to_owned() }).await {
+        let restart = || agents.control_plane.client.order(vm, None, Request::Restart { id: id.to_owned() });
+        match retry(run, FEW_ATTEMPTS, restart).await {
             // Its Node may look Ready all the same.
             Err(error @ Error::Command { .. }) => run.warn(
                 format!("Node {} was not restarted after the restore", vm.name),

@@ -4,14 +4,11 @@ use lifecycle::Vm;
 use lifecycle::audit::{Flush, Logging};
 
 use crate::engine::client::NodeClient;
-use crate::engine::reconcile::retry;
+use crate::engine::reconcile::{FEW_ATTEMPTS, retry};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
 use crate::infra::Instance;
 use crate::node::protocol::{Flushed, Request};
-
-/// How often a server is asked before it is deleted, if the command does not reach it.
-const LAST_TRIES: u32 = 3;
 
 /// Fails if the server says that it cannot. One that says nothing is no better off for staying.
 pub async fn require(client: &NodeClient<'_>, server: &Instance) -> Result<()> {
@@ -42,7 +39,7 @@ pub async fn attempt(run: &Run<'_>, client: &NodeClient<'_>, logging: Logging, s
             Flush::Unreachable => {
                 "It could not be asked for them. While it ran, it sent new lines every 15 seconds.".into()
             }
-            Flush::Try => match retry(run, LAST_TRIES, flush).await {
+            Flush::Try => match retry(run, FEW_ATTEMPTS, flush).await {
                 Ok(Flushed { unsent: 0, .. }) => return,
                 Ok(Flushed { unsent, message }) => {
                     format!("It could not send {unsent}: {}", message.unwrap_or_default())
