@@ -116,7 +116,7 @@ pub fn agent(goal: Goal<'_>, pool: &agents::Desired, observed: &agents::Observed
         // Of the dead it is shown only the node itself, and a successor that an earlier try has left.
         announced: Announced { outdated: true, unwell: true, surplus: false },
     };
-    agents::plan(&desired, &agents::Observed { vms, initial: count, is_retry: false, ..observed.clone() })
+    agents::plan(&desired, &agents::Observed { vms, initial: count, ..observed.clone() })
 }
 
 /// The next step among the servers, of which no other may be down.

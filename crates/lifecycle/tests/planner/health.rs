@@ -27,6 +27,21 @@ fn a_node_is_described_by_the_worst_that_is_known_of_it() {
     check(describe, &cases);
 }
 
+#[test]
+fn readiness_is_unknown_only_of_a_running_vm_that_no_server_tells_of() {
+    let readiness = |text| {
+        let Situation { mut facts, vms, .. } = Situation::parse(text);
+        plain(NodeHealth::of(&vms[0], None, !facts.has("blind"), None).readiness())
+    };
+    let cases = [
+        (": a", "Some(true)"),
+        (": a unready", "Some(false)"),
+        ("blind: a", "None"),
+        ("blind: a stopped", "Some(false)"),
+    ];
+    check(readiness, &cases);
+}
+
 /// The first machine is the server.
 fn problems(text: &str) -> String {
     let Situation { mut facts, vms, members, .. } = Situation::parse(text);

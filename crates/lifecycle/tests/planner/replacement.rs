@@ -1,7 +1,7 @@
 use lifecycle::record::{Disk, Phase, Record};
 use lifecycle::replacement::{self, Goal, Observed, RunState, Step};
 use lifecycle::rotation::{Counts, Secrets};
-use lifecycle::{Action, Decision, OpenChange, Refusal, Replaced, ScaleSet, Vm, Wait, agents, servers};
+use lifecycle::{Action, Decision, OpenChange, PlanStep, Refusal, Replaced, ScaleSet, Vm, Wait, agents, servers};
 
 use crate::table::{Situation, Words, check, plain, terse};
 
@@ -127,6 +127,7 @@ fn a_server_is_replaced_only_beside_healthy_ones() {
         ("size=1: x drained leader; n born=1", "RemoveMember { id: X, node: x, survivor: n }"),
         (": x drained outside; b; c; n born=1", "Delete([x])"),
         (": b; c; n born=1", "[]"),
+        (": b old; c; n born=1", "[Outdated(1)]"),
         (": x sick unready; b; c", "RemoveMember { id: X, node: x, survivor: c }"),
         (": x sick stopped; b; c", "RemoveMember { id: X, node: x, survivor: c }"),
         (": x unready; b; c", "Add(1)"),
@@ -163,4 +164,22 @@ fn the_nodes_steps_lie_between_a_claim_and_a_release() {
         ((vec![Step::Release], false, add, 0), "Done false 0 false"),
     ];
     check(plan, &cases);
+}
+
+#[test]
+fn each_step_is_worded_and_only_one_on_nodes_is_decided_again() {
+    let cases = [
+        (Step::Claim, "recording that the replacement has begun, false"),
+        (Step::Nodes(Action::Add(1)), "adding a node, true"),
+        (Step::Release, "recording that the replacement has ended, false"),
+    ];
+    check(|step| format!("{step}, {}", step.is_decided_again()), &cases);
+}
+
+#[test]
+fn a_run_has_claimed_its_scale_set_only_after_that_step() {
+    let mut state = RunState::default();
+    assert!(!state.has_claimed());
+    state.finish(&Step::Claim, false);
+    assert!(state.has_claimed());
 }
