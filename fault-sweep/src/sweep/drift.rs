@@ -8,7 +8,7 @@ use sandbox_azure::json::{at, items, items_mut, members, text};
 use sandbox_azure::{cloud, id};
 use serde_json::{Value, json};
 
-use super::config::SERVERS;
+use super::config::{SERVERS, group};
 use super::{Story, access, checks};
 
 const BALANCERS: &str = "Microsoft.Network/loadBalancers";
@@ -62,13 +62,13 @@ impl Story {
     pub fn infrastructure(&self) -> BTreeSet<String> {
         let mut parts = BTreeSet::new();
         for resource in TAGGED.into_iter().flat_map(|kind| self.resources(kind)) {
-            let name = format!("{} {}", id::name(text(&resource["type"])), text(&resource["name"]));
+            let name = format!("{} {}", id::name(text(&resource["type"])), group(text(&resource["name"])));
             let entries = ENTRIES.iter().flat_map(|list| items(&resource["properties"][list]));
             parts.extend(entries.map(|entry| format!("{name}: {}", text(&entry["name"]))));
             parts.insert(format!("{name} {}", text(&resource["sku"]["name"])));
         }
         for machine in [SCALE_SETS, INSTANCES].into_iter().flat_map(|kind| self.resources(kind)) {
-            let (scale_set, mut attached) = (id::name(id::top(text(&machine["id"]))), BTreeSet::new());
+            let (scale_set, mut attached) = (group(id::name(id::top(text(&machine["id"])))), BTreeSet::new());
             let network = [MODEL_NETWORK, INSTANCE_NETWORK].iter().find_map(|it| machine.pointer(&format!("/{it}")));
             network.into_iter().for_each(|network| references(network, &mut attached));
             parts.insert(format!("{scale_set} is attached to {attached:?}"));
@@ -123,7 +123,7 @@ impl Story {
             }
             self.arm("DELETE", id, None).await?;
         }
-        self.may_lose_data |= kind == SCALE_SETS && name == SERVERS;
+        self.may_lose_data |= kind == SCALE_SETS && group(name) == SERVERS;
         if kind == ACCOUNTS && !checks::is_issuer(id) {
             (self.backup, self.snapshots) = (None, Vec::new());
         }
@@ -176,9 +176,9 @@ impl Story {
     /// Servers are only added, since Azure's choice of one to take away may cost the quorum.
     async fn resize(&mut self, scale_set: &Value) -> Result<()> {
         let (name, size) = (text(&scale_set["name"]), scale_set["sku"]["capacity"].as_u64().context("a capacity")?);
-        let wanted = if name != SERVERS && size > 0 && self.chance.bool() { size - 1 } else { size + 1 };
+        let wanted = if group(name) != SERVERS && size > 0 && self.chance.bool() { size - 1 } else { size + 1 };
         self.tell_of("outside: a capacity is changed", &format!("{name} to {wanted}"));
-        self.witness.resized(name, size.max(wanted) as usize);
+        self.witness.resized(group(name), size.max(wanted) as usize);
         self.arm("PATCH", text(&scale_set["id"]), Some(json!({ "sku": { "capacity": wanted } }))).await.map(drop)
     }
 
