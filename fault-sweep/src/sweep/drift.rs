@@ -92,11 +92,22 @@ impl Story {
             .count()
     }
 
-    /// Whether it is a role on the secrets of a create that was given up, which nothing needs.
+    /// Whether it is a role on the secrets of a create that was given up, or on those that a rotation has replaced. No node
+    /// needs either.
     fn is_stale(&self, role: &Value) -> bool {
-        let scope = text(&role["properties"]["scope"]);
-        ["-token-", "/authorities-"].iter().any(|name| scope.contains(name))
-            && !scope.ends_with(text(&self.state.attributes(CLUSTER)["cluster_data"]["incarnation"]))
+        let scope = |role: &Value| text(&role["properties"]["scope"]).to_owned();
+        if !["-token-", "/authorities-"].iter().any(|name| scope(role).contains(name)) {
+            return false;
+        }
+        let cluster = self.state.attributes(CLUSTER);
+        let secret = |role: &Value| {
+            let scope = scope(role);
+            let (kind, generation) = scope.split_once(text(&cluster["cluster_data"]["incarnation"]))?;
+            Some((kind.to_owned(), generation.trim_start_matches('-').parse().unwrap_or(0_u32)))
+        };
+        secret(role).is_none_or(|(kind, generation)| {
+            self.resources(ROLES).iter().filter_map(secret).any(|other| other.0 == kind && other.1 > generation)
+        })
     }
 
     async fn drop_rules(&mut self, what: &'static str, kind: &str) -> Result<()> {
