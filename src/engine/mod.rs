@@ -36,6 +36,7 @@ pub mod pool;
 mod preview;
 mod reconcile;
 pub mod replace;
+mod retry;
 mod run;
 mod statestore;
 pub mod survey;

@@ -36,6 +36,7 @@ const MODULES: &[(&str, &[&str], &[&str])] = &[
     ("infra", &["spec", "error", "stored", "node"], &["tfplugin", "kubeconfig::", "addons", "workloads"]),
     ("engine::context", &[], &[]),
     ("engine::run", &[], &[]),
+    ("engine::retry", &[], &["Cluster", "NodePool", "ScaleSet"]),
     ("engine::client", &[], &[]),
     ("engine::desired", &[], IO),
     ("engine::observe", &[], &[".ensure", ".order(", ".hold(", "delete(", "::act(", "provide("]),

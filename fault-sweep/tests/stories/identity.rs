@@ -354,3 +354,24 @@ fn a_pod_keeps_its_identity_through_a_new_key_and_a_restore() {
         }
     });
 }
+
+#[test]
+fn a_rotation_publishes_the_keys_though_its_first_look_at_the_servers_has_failed() {
+    let rotate = |refused: Option<usize>| {
+        let mut first_look = None;
+        story(|story| {
+            let mut stack = Stack::new(1, 0);
+            stack.cluster["workload_identity"] = json!({});
+            story.apply(&stack);
+            stack.cluster["rotation"] = json!({ "authorities": 1 });
+            let before = story.report();
+            refused.inspect(|write| story.fault(&format!("fail-write {write}")));
+            assert!(!story.apply(&stack).contains("not published"));
+            let report = story.report();
+            let earlier = (1..).zip(report.writes_since(&before)).take_while(|(_, it)| !it.runs("rotate"));
+            first_look = earlier.filter(|(_, it)| it.runs("status")).last().map(|(write, _)| write);
+        });
+        first_look.unwrap()
+    };
+    rotate(Some(rotate(None)));
+}

@@ -9,7 +9,7 @@ use super::reconciler::{Apply, Issuer};
 use crate::engine::execute::ServerSteps;
 use crate::engine::execute::endpoints::{self, Hosted};
 use crate::engine::execute::scale_set;
-use crate::engine::reconcile::{ATTEMPTS, retry};
+use crate::engine::retry::{ATTEMPTS, retry};
 use crate::error::{Error, Result};
 use crate::node::issuer::Site;
 use crate::node::protocol::{Jwk, Request};

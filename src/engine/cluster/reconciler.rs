@@ -21,7 +21,8 @@ use crate::engine::execute::{
     Lease, ServerReply, ServerSteps, disk_roles, infrastructure, lenders, nodes, scale_set, succession,
 };
 use crate::engine::observe::{Fleet, Inventory, Listing, Lookups, Move, Prerequisites, Servers};
-use crate::engine::reconcile::{ATTEMPTS, Reconciler, retry};
+use crate::engine::reconcile::Reconciler;
+use crate::engine::retry::{ATTEMPTS, retry};
 use crate::engine::{explain, pool};
 use crate::error::{Error, Result};
 use crate::infra::{ApiBalancer, ScaleSet, all, roles};

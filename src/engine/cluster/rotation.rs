@@ -187,7 +187,8 @@ impl Reconciler for Rotating<'_> {
     }
 
     fn finish(&mut self, step: &Step, reply: Reply) {
-        self.is_fresh = step.leaves_servers();
+        // If none has answered, the next step may need one that does.
+        self.is_fresh = step.leaves_servers() && self.servers.cluster().is_some();
         match (reply, step) {
             (Reply::Told(failed), _) => {
                 self.state.failed.extend(failed.iter().map(|(name, _)| name.clone()));

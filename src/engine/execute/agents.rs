@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::nodes;
 use crate::engine::client::{NodeClient, Reply};
 use crate::engine::observe::Agents;
-use crate::engine::reconcile::{FEW_ATTEMPTS, retry};
+use crate::engine::retry::{FEW_ATTEMPTS, retry};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
 use crate::infra::{ClusterIds, Instance, ScaleSets, all, fan_out};

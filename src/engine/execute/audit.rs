@@ -4,7 +4,7 @@ use lifecycle::Vm;
 use lifecycle::audit::{Flush, Logging};
 
 use crate::engine::client::NodeClient;
-use crate::engine::reconcile::{FEW_ATTEMPTS, retry};
+use crate::engine::retry::{FEW_ATTEMPTS, retry};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
 use crate::infra::Instance;

@@ -9,7 +9,8 @@ use crate::engine::client::NodeClient;
 use crate::engine::execute::{agents, scale_set};
 use crate::engine::explain;
 use crate::engine::observe::{Agents, Fleet, StoredPool};
-use crate::engine::reconcile::{ATTEMPTS, Reconciler, reconcile, retry};
+use crate::engine::reconcile::{Reconciler, reconcile};
+use crate::engine::retry::{ATTEMPTS, retry};
 use crate::engine::run::Run;
 use crate::error::{Error, Result};
 
