@@ -233,6 +233,26 @@ impl Story {
         })
     }
 
+    /// Applies `stack` from two copies of the state. The first apply stalls at its first write while the second passes.
+    /// Gives the errors of the first, and keeps the state of the second.
+    #[track_caller]
+    pub fn apply_overtaken(&self, stack: &Stack) -> String {
+        let troubles = Troubles { stall_after: Some(0), ..Troubles::default() };
+        let stalling = Wire::new(&self.wire.sandbox, troubles, fastrand::Rng::with_seed(0));
+        let apply = async |wire, delay| {
+            let mut state = self.state();
+            tokio::time::sleep(Duration::from_mins(delay)).await;
+            let plan = state.plan(wire, &stack.resources(), &[]).await;
+            (state.apply(wire, plan).await, state)
+        };
+        let ((slow, _), (quick, state)) =
+            self.run(async { tokio::join!(Box::pin(apply(&stalling, 0)), Box::pin(apply(&self.wire, 1))) });
+        passed(&quick);
+        self.use_state(state);
+        self.stack.replace(stack.clone());
+        failed(&slow)
+    }
+
     /// Replaces a node beside an apply, which is planned and begun `seconds` later, or earlier if they are negative.
     /// Demands that the apply passes and that the next plan is empty.
     #[track_caller]

@@ -19,6 +19,8 @@ pub struct Troubles {
     pub lost: f64,
     /// The process dies just after this write has reached Azure.
     pub crash_after: Option<u64>,
+    /// The reply to this write takes twenty minutes.
+    pub stall_after: Option<u64>,
 }
 
 pub struct Wire {
@@ -76,7 +78,11 @@ impl HttpClient for Wire {
             reply.as_ref().map(http::Response::status)
         );
 
-        if is_write && Some(self.writes.fetch_add(1, Ordering::Relaxed)) == self.troubles.crash_after {
+        let write = is_write.then(|| self.writes.fetch_add(1, Ordering::Relaxed));
+        if is_write && write == self.troubles.stall_after {
+            tokio::time::sleep(std::time::Duration::from_mins(20)).await;
+        }
+        if is_write && write == self.troubles.crash_after {
             self.crash.notify_one();
             std::future::pending::<()>().await;
         }

@@ -51,7 +51,7 @@ pub fn of_process(chance: &mut fastrand::Rng, tally: &mut Tally) -> Troubles {
     // Short applies are the more common.
     let writes = [15, 70][chance.usize(..2)];
     let crash_after = picks(chance, tally, "fault: a crash is due", 2).then(|| chance.u64(..writes));
-    Troubles { refused, failed, lost, crash_after }
+    Troubles { refused, failed, lost, crash_after, stall_after: None }
 }
 
 /// Perhaps harms one VM, at some moment in the next quarter of an hour, and says how. A server is harmed only while

@@ -62,3 +62,13 @@ fn wiped_tags_and_stopped_servers_lead_back_to_the_same_cluster() {
         story.report().assert_nothing_left_since(&empty);
     });
 }
+
+#[test]
+fn a_create_that_another_has_overtaken_does_not_take_the_finished_cluster() {
+    story(|story| {
+        let stack = Stack::new(1, 0);
+        story.apply(&Stack { cluster: Value::Null, ..stack.clone() });
+        assert_mentions(&story.apply_overtaken(&stack), &["already exists"]);
+        story.assert_empty_plan();
+    });
+}

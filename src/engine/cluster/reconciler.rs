@@ -150,6 +150,12 @@ impl Reconciler for Apply<'_> {
                 access::hold(scope, cluster, None).await?;
             }
             Step::Claim { address } => {
+                // Another create may have finished while this one waited for the statestore.
+                if self.prior.is_none() {
+                    let now = Inventory::read(azure, &ids, &scope.tags).await?;
+                    apply::admit(&self.goal, &observed(cluster, &self.prerequisites, &now))
+                        .map_err(|it| explain::cluster_rejection(it, &ids, self.prerequisites.holder_id.as_ref()))?;
+                }
                 lease.claim(cluster.owner_id.known().unwrap_or(&run.id), address.clone()).await?;
                 // Whatever was read before the claim, another apply may have changed since.
                 return Ok(Reply::Claimed(Inventory::read(azure, &ids, &scope.tags).await?.into()));
