@@ -77,12 +77,23 @@ impl Interaction {
     }
 }
 
+/// The recorded clients do not read a resource while its operation runs. Ours gets it as the write's reply had it.
+fn read_meanwhile(used: &[(Interaction, Seen)], seen: &Seen) -> Option<Answer> {
+    let ((write, _), (last, _)) = used.first().zip(used.last())?;
+    let is_running = write.header("Azure-AsyncOperation").is_some() && last.is_unfinished();
+    let is_read = seen.request.method().as_str() == "GET" && write.is("PUT", seen.request.url());
+    (is_running && is_read).then(|| reply(200, &write.response.body))
+}
+
 /// Makes the first call of `traffic`, answers from the rest, and returns the replies that were used.
 async fn replay(traffic: &[Interaction]) -> (crate::Result<Value>, Vec<(Interaction, Seen)>) {
     let remaining = Mutex::new(traffic.to_vec());
     let used = Arc::new(Mutex::new(Vec::new()));
     let log = used.clone();
     let fake = Fake::answering(move |seen| {
+        if let Some(unchanged) = read_meanwhile(&log.lock().unwrap(), seen) {
+            return unchanged;
+        }
         let mut remaining = remaining.lock().unwrap();
         let position = remaining.iter().position(|next| next.is(seen.request.method().as_str(), seen.request.url()));
         let position = position.unwrap_or_else(|| panic!("{} was not recorded", seen.line()));
