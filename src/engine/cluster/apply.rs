@@ -1,14 +1,11 @@
 //! Creates, updates or restores a cluster: reads what exists, has the planner admit the apply, runs the loop, and fills
 //! in the outputs.
 
-use lifecycle::cluster::apply::admit;
-
-use super::reconciler::{Apply, Replies, choose_move, observed};
+use super::reconciler::{Apply, Replies, admit, choose_move};
 use super::{external, workloads};
 use crate::engine::client::NodeClient;
 use crate::engine::desired::{parsed, settle};
 use crate::engine::execute::Lease;
-use crate::engine::explain;
 use crate::engine::observe::{Inventory, Prerequisites, recovery};
 use crate::engine::reconcile::reconcile;
 use crate::engine::run::Run;
@@ -39,8 +36,7 @@ pub async fn apply(run: &Run<'_>, cluster: &mut Cluster, prior: Option<&Cluster>
         record.check(azure).await?;
     }
 
-    let state = admit(&goal, &observed(cluster, &prerequisites, &inventory))
-        .map_err(|rejection| explain::cluster_rejection(rejection, &ids, prerequisites.holder_id.as_ref()))?;
+    let state = admit(&goal, cluster, &prerequisites, &inventory)?;
     // Each step reads again, but what this refuses should be refused before the first write.
     choose_move(azure, &inventory, cluster, prior).await?;
     let lookups = external::look_up(run, cluster, &inventory).await?;

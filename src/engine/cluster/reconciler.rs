@@ -93,9 +93,15 @@ pub enum Reply {
 }
 
 /// What the planner is told.
-pub fn observed<'a>(wanted: &Cluster, base: &Prerequisites, inventory: &'a Inventory) -> Observed<'a> {
+fn observed<'a>(wanted: &Cluster, base: &Prerequisites, inventory: &'a Inventory) -> Observed<'a> {
     let incompatible = inventory.stored.as_ref().is_some_and(|stored| !stored.can_become(wanted));
     Observed { inventory: &inventory.summary, holder: base.holder.clone(), incompatible, nodes: None }
+}
+
+/// Has the planner say whether the apply may write to what the `inventory` shows.
+pub fn admit(goal: &Goal, wanted: &Cluster, base: &Prerequisites, inventory: &Inventory) -> Result<RunState> {
+    apply::admit(goal, &observed(wanted, base, inventory))
+        .map_err(|rejection| explain::cluster_rejection(rejection, &wanted.ids(), base.holder_id.as_ref()))
 }
 
 pub async fn choose_move(azure: &Azure, seen: &Inventory, wanted: &Cluster, prior: Option<&Cluster>) -> Result<Move> {
@@ -153,8 +159,7 @@ impl Reconciler for Apply<'_> {
                 // Another create may have finished while this one waited for the statestore.
                 if self.prior.is_none() {
                     let now = Inventory::read(azure, &ids, &scope.tags).await?;
-                    apply::admit(&self.goal, &observed(cluster, &self.prerequisites, &now))
-                        .map_err(|it| explain::cluster_rejection(it, &ids, self.prerequisites.holder_id.as_ref()))?;
+                    admit(&self.goal, cluster, &self.prerequisites, &now)?;
                 }
                 lease.claim(cluster.owner_id.known().unwrap_or(&run.id), address.clone()).await?;
                 // Whatever was read before the claim, another apply may have changed since.
