@@ -327,9 +327,7 @@ impl Story {
 
     fn try_apply(&self, plan: Plan) -> Outcome {
         let outcome = self.run(self.state.borrow_mut().apply(&self.wire, plan));
-        for address in self.state.borrow().addresses() {
-            self.wire.sandbox.client_stored(&format!("the state of {address}"), &self.attributes(address).to_string());
-        }
+        self.state.borrow().show_to(&self.wire.sandbox);
         outcome
     }
 

@@ -217,9 +217,7 @@ impl Story {
     }
 
     async fn check(&mut self) -> Result<()> {
-        for address in self.state.addresses() {
-            self.sandbox.client_stored(&format!("the state of {address}"), &self.state.attributes(address).to_string());
-        }
+        self.state.show_to(&self.sandbox);
         let report = self.sandbox.report().await;
         self.tally.insert("requests", report.requests.len() as u64);
         ensure!(report.violations.is_empty(), "violations: {:?}", report.violations);

@@ -12,6 +12,7 @@ mod values;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use sandbox_azure::Sandbox;
 use serde_json::Value as Json;
 use tfplugin::{Answer, Diagnostic, Value};
 
@@ -84,6 +85,13 @@ impl State {
 
     pub fn addresses(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// Has the sandbox's checker look for secrets in it.
+    pub fn show_to(&self, sandbox: &Sandbox) {
+        for address in self.addresses() {
+            sandbox.client_stored(&format!("the state of {address}"), &self.attributes(address).to_string());
+        }
     }
 
     pub fn untaint(&mut self) {
